@@ -1,0 +1,1 @@
+"""A deterministic test harness and fault-injection simulator for LLM agent loops."""
