@@ -1,0 +1,57 @@
+"""How a guarded run ends when it does not finish."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Reason(StrEnum):
+    ITERATIONS = "iterations"
+    TOKENS = "tokens"
+    TIME = "time"
+    PROGRESS = "progress"
+    RECURRENCE = "recurrence"
+    CUT_OFF = "cut-off"
+    REFUSAL = "refusal"
+    NO_ANSWER = "no-answer"
+    ERROR = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    iterations: int
+    tool_calls: int
+    tokens: int
+    seconds: float
+    progress: float
+
+
+class Stopped(Exception):
+    """A run was ended by a guard. `partial` is its latest work, oldest first."""
+
+    def __init__(self, reason: Reason, detail: str, spent: Spent, partial: list[Any]) -> None:
+        Exception.__init__(self, reason, detail, spent, partial)
+        self.reason = reason
+        self.detail = detail
+        self.spent = spent
+        self.partial = partial
+
+    def __str__(self) -> str:
+        return f"stopped ({self.reason}): {self.detail}"
+
+
+class Halt(BaseException):
+    """Carries a stop up to the budget's `with` statement, past any `except Exception: retry`."""
+
+
+def require_positive(*, whole: bool = False, **limits: float | None) -> None:
+    for name, value in limits.items():
+        if value is None:
+            continue
+        if isinstance(value, bool) or not isinstance(value, int if whole else int | float):
+            raise TypeError(f"{name} must be a {'whole ' * whole}number, not {value!r}")
+        if not 0 < value < math.inf:
+            raise ValueError(f"{name} must be positive and finite, not {value!r}")
