@@ -1,0 +1,275 @@
+"""OpenAI Chat Completions, as OpenAI, Azure and compatible hosts speak it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from loopsim.messages import ErrorKind, Failure, Reply, Request, StopReason, ToolCall, ToolSpec
+from loopsim.wire.api import (
+    CREATED_AT,
+    REFUSAL_TEXT,
+    UNKNOWN_LABEL,
+    Call,
+    StreamWriter,
+    data_event,
+    tool_spec,
+)
+from loopsim.wire.history import History, Memory
+from loopsim.wire.jsontext import Json, WireError, count, optional, required, text_of
+from loopsim.wire.openai import OpenAiApi, read_common, read_usage, write_usage
+from loopsim.wire.reader import StreamReader
+
+_LABELS = {
+    StopReason.REFUSAL: "stop",
+    StopReason.COMPLETE: "stop",
+    StopReason.TOOL_CALLS: "tool_calls",
+    StopReason.CUT_OFF: "length",
+    StopReason.PAUSE: "pause_turn",  # what gateways pass through from Anthropic
+    StopReason.UNKNOWN: UNKNOWN_LABEL,
+}
+_STOPS = {label: stop for stop, label in _LABELS.items()} | {
+    "eos": StopReason.COMPLETE,
+    "function_call": StopReason.TOOL_CALLS,
+    "content_filter": StopReason.REFUSAL,
+}
+_USAGE_KEYS = ("prompt_tokens", "completion_tokens")
+
+
+def _read_call(call: Json) -> ToolCall:
+    if "custom" in call:
+        function, arguments = required(call, "custom", dict), "input"
+    else:
+        function, arguments = required(call, "function", dict), "arguments"
+    name = required(function, "name", str)
+    return ToolCall(required(call, "id", str), name, optional(function, arguments, str))
+
+
+def _write_call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _uses_functions(body: Json) -> bool:
+    """Whether the request is in the deprecated dialect, with one call a turn and no ids."""
+    return bool(body.get("functions")) and not body.get("tools")
+
+
+class ChatReader(StreamReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
+        self._calls: list[tuple[Json, list[str]]] = []
+        self._by_index: dict[int, tuple[Json, list[str]]] = {}
+
+    def read_document(self, document: Json) -> None:
+        self.read_event(document)
+        self.ended = "choices" in document
+
+    def read_event(self, event: Json) -> None:
+        self.identify(event)
+        self.usage = read_usage(event.get("usage"), *_USAGE_KEYS) or self.usage
+        for choice in optional(event, "choices", list):
+            if choice.get("index"):
+                continue
+            delta = choice.get("delta") or choice.get("message") or {}
+            for key, pieces in self._texts.items():
+                pieces.append(text_of(delta.get(key)))
+            for call in optional(delta, "tool_calls", list):
+                self._read_call_piece(call)
+            if delta.get("function_call"):
+                self._read_call_piece({"function": delta["function_call"]})
+            self.label = optional(choice, "finish_reason", str) or self.label
+            self.ended = self.ended or bool(self.label)
+
+    def read_sentinel(self) -> None:
+        self.ended = True
+
+    def _read_call_piece(self, piece: Json) -> None:
+        index, call_id = count(piece, "index"), optional(piece, "id", str)
+        function = piece.get("function") or piece.get("custom") or {}
+        known = self._by_index.get(index)
+        # Some hosts number every call 0, so a new id also opens a new call.
+        if known is None or (function.get("name") and call_id and call_id != known[0]["id"]):
+            known = self._by_index[index] = ({"name": "", **piece, "id": call_id}, [])
+            self._calls.append(known)
+        known[0]["name"] = known[0]["name"] or optional(function, "name", str)
+        known[1].append(optional(function, "arguments", str) or optional(function, "input", str))
+
+    def assemble(self) -> Reply:
+        texts = {key: "".join(pieces) for key, pieces in self._texts.items()}
+        calls = tuple(ToolCall(c["id"], c["name"], "".join(pieces)) for c, pieces in self._calls)
+        stop = _STOPS.get(self.label or ("tool_calls" if calls else "stop"), StopReason.UNKNOWN)
+        native: Json = {"role": "assistant", "content": "", **{k: v for k, v in texts.items() if v}}
+        if calls:
+            native["tool_calls"] = [
+                _write_call(call) | {k: v for k, v in raw.items() if k == "extra_content"}
+                for call, (raw, _) in zip(calls, self._calls, strict=True)
+            ]
+        stop = StopReason.REFUSAL if texts["refusal"] else stop
+        return Reply(texts["content"] or texts["refusal"], calls, stop, native=native)
+
+
+class ChatWriter(StreamWriter):
+    _index = -1
+
+    def _chunk(self, **fields: Any) -> bytes:
+        head = {key: self.document[key] for key in ("id", "created", "model")}
+        return data_event({**head, "object": "chat.completion.chunk", **fields})
+
+    def _delta(self, delta: Json, label: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": label}
+        return self._chunk(choices=[choice])
+
+    def _call_delta(self, call: Json) -> bytes:
+        if _uses_functions(self.call.fields):
+            return b"" if self._index else self._delta({"function_call": call["function"]})
+        return self._delta({"tool_calls": [{"index": self._index, **call}]})
+
+    def start(self) -> bytes:
+        has_content = self.document["choices"][0]["message"]["content"] is not None
+        return self._delta({"role": "assistant", "content": "" if has_content else None})
+
+    def text(self, piece: str) -> bytes:
+        return self._delta(
+            {"refusal" if self.reply.stop is StopReason.REFUSAL else "content": piece}
+        )
+
+    def open_call(self, call: ToolCall) -> bytes:
+        self._index += 1
+        return self._call_delta(_write_call(ToolCall(call.id, call.name, "")))
+
+    def arguments(self, piece: str) -> bytes:
+        return self._call_delta({"function": {"arguments": piece}})
+
+    def finish(self) -> bytes:
+        choice = self.document["choices"][0]
+        events = b""
+        if self.reply.stop is StopReason.REFUSAL and not self.reply.text:
+            events += self.text(REFUSAL_TEXT)
+        events += self._delta({}, choice["finish_reason"])
+        options = self.call.fields.get("stream_options")
+        if self.reply.usage and isinstance(options, dict) and options.get("include_usage"):
+            events += self._chunk(choices=[], usage=self.document["usage"])
+        return events + b"data: [DONE]\n\n"
+
+    def error(self) -> bytes:
+        return data_event(self.call.api.write_error(Failure(ErrorKind.SERVER))[1])
+
+
+class Chat(OpenAiApi):
+    name = "chat"
+    title = "OpenAI Chat Completions"
+    history_key = "messages"
+    id_prefix = "chatcmpl-"
+    reader = ChatReader
+    writer = ChatWriter
+    overflow_message = (
+        "This model's maximum context length is 128000 tokens. However, your messages resulted "
+        "in 131072 tokens. Please reduce the length of the messages."
+    )
+
+    def serves(self, path: str) -> bool:
+        return path.endswith("/chat/completions")
+
+    def read_settings(self, url: str, body: Json) -> Request:
+        return read_common(
+            body,
+            system="",
+            choice=body.get("tool_choice") or body.get("function_call"),
+            output=optional(body, "response_format", dict),
+            limit=count(body, "max_completion_tokens") or count(body, "max_tokens"),
+        )
+
+    def raw_tools(self, body: Json) -> list[Any]:
+        if _uses_functions(body):
+            return [{"function": function} for function in optional(body, "functions", list)]
+        return super().raw_tools(body)
+
+    def read_tool(self, tool: Json) -> Iterable[ToolSpec]:
+        if tool.get("type", "function") == "function":
+            function = required(tool, "function", dict)
+            yield tool_spec(function, function.get("parameters"))
+
+    def read_item(self, item: Json, history: History, memory: Memory) -> None:
+        role, text = required(item, "role", str), text_of(item.get("content"))
+        if role == "tool":
+            call_id = required(item, "tool_call_id", str)
+            if not history.just_called(call_id):
+                history.reject(_orphan_result(call_id, history))
+            history.add_result(call_id, text)
+            return
+        if role == "function":
+            history.add_result(history.last_calls[0].id if history.last_calls else "", text)
+            return
+        self.require_results(history)
+        history.close_turn()
+        history.last_calls = ()
+        if role == "assistant":
+            calls = [_read_call(call) for call in optional(item, "tool_calls", list)]
+            if legacy := not calls and item.get("function_call"):
+                call_id = memory.call_ids.get(history.call_count, f"call_{history.call_count}")
+                calls = [_read_call({"id": call_id, "function": legacy})]
+            history.add_assistant(text or optional(item, "refusal", str), calls)
+            if legacy:
+                history.unanswered.clear()
+        elif role == "user":
+            history.add_user(text)
+        elif role in ("system", "developer"):
+            history.add_system(text)
+        else:
+            raise WireError(
+                f"Invalid value: '{role}'. Supported values are: 'system', 'assistant', 'user', "
+                "'function', 'tool', and 'developer'.",
+                code="invalid_value",
+                param=f"messages[{history.index}].role",
+            )
+
+    def missing_results(self, history: History) -> WireError:
+        return WireError(
+            "An assistant message with 'tool_calls' must be followed by tool messages responding "
+            "to each 'tool_call_id'. The following tool_call_ids did not have response messages: "
+            + ", ".join(history.unanswered),
+            param="messages",
+        )
+
+    def write_reply(self, call: Call, reply: Reply) -> Json:
+        message: Json = {"role": "assistant", "content": None, "refusal": None, "annotations": []}
+        if reply.stop is StopReason.REFUSAL:
+            message["refusal"] = reply.text or REFUSAL_TEXT
+        elif reply.text or not reply.tool_calls:
+            message["content"] = reply.text or (None if reply.stop is StopReason.TOOL_CALLS else "")
+        label = _LABELS[reply.stop]
+        if reply.tool_calls and _uses_functions(call.fields):
+            message["function_call"] = _write_call(reply.tool_calls[0])["function"]
+            label = label.replace("tool_calls", "function_call")
+        elif reply.tool_calls:
+            message["tool_calls"] = [_write_call(tool_call) for tool_call in reply.tool_calls]
+        document = {
+            "id": reply.id,
+            "object": "chat.completion",
+            "created": CREATED_AT,
+            "model": reply.model,
+            "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": label}],
+        }
+        if reply.usage:
+            document["usage"] = write_usage(reply.usage, *_USAGE_KEYS)
+        return document
+
+    def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:
+        if reply.tool_calls and _uses_functions(call.fields):
+            memory.call_ids[call.history.call_count] = reply.tool_calls[0].id
+
+
+def _orphan_result(call_id: str, history: History) -> WireError:
+    if history.last_calls:
+        return WireError(
+            f"Invalid parameter: 'tool_call_id' of '{call_id}' not found in 'tool_calls' of "
+            "previous message.",
+            param=f"messages.[{history.index}].tool_call_id",
+        )
+    return WireError(
+        "Invalid parameter: messages with role 'tool' must be a response to a preceeding message "
+        "with 'tool_calls'.",
+        param=f"messages.[{history.index}].role",
+    )

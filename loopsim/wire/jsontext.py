@@ -1,0 +1,119 @@
+"""Reading JSON that nobody has vouched for, and writing it fast."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from loopsim.messages import ErrorKind, Failure
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+# What walking a document of the wrong shape can raise.
+SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RuntimeError)
+
+_TYPE_NAMES = {
+    str: "a string",
+    int: "an integer",
+    float: "a decimal number",
+    bool: "a boolean",
+    list: "an array",
+    dict: "an object",
+    type(None): "null",
+}
+
+
+class WireError(ValueError):
+    """A request that the provider would refuse, in the provider's words."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: ErrorKind = ErrorKind.INVALID_REQUEST,
+        code: str | None = None,
+        param: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.failure = Failure(kind, message)
+        self.code = code
+        self.param = param
+
+
+@contextmanager
+def as_wire_error() -> Iterator[None]:
+    try:
+        yield
+    except WireError:
+        raise
+    except SHAPE_ERRORS as error:
+        raise WireError(f"The request body is malformed: {error}") from error
+
+
+def parse_object(body: bytes) -> Json:
+    try:
+        document = from_json(body, allow_inf_nan=False)
+    except ValueError as error:
+        raise WireError(f"We could not parse the JSON body of your request: {error}") from None
+    return expect(document, dict, "body")
+
+
+def dump_text(value: Any) -> str:
+    return to_json(value).decode()
+
+
+def expect(value: Any, kind: type[T], name: str) -> T:
+    if isinstance(value, kind):
+        return value
+    raise WireError(
+        f"Invalid type for '{name}': expected {_TYPE_NAMES[kind]}, "
+        f"but got {_TYPE_NAMES[type(value)]} instead.",
+        code="invalid_type",
+        param=name,
+    )
+
+
+def optional(source: Json, key: str, kind: type[T]) -> T:
+    """The field, or the empty value of its type where it is absent or null."""
+    value = source.get(key)
+    return kind() if value is None else expect(value, kind, key)
+
+
+def required(source: Json, key: str, kind: type[T]) -> T:
+    if source.get(key) is None:
+        raise WireError(
+            f"Missing required parameter: '{key}'.", code="missing_required_parameter", param=key
+        )
+    return expect(source[key], kind, key)
+
+
+def count(source: Any, *path: str) -> int:
+    """A token count, where anything but a number counts as none."""
+    for key in path:
+        source = source.get(key) if isinstance(source, dict) else None
+    return int(source) if isinstance(source, int | float) and 0 < source < 2**63 else 0
+
+
+def text_of(content: Any, name: str = "content") -> str:
+    """The text of a string or of a list of content parts. Images and files have none."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    texts = []
+    for part in expect(content, list, name):
+        text = part if isinstance(part, str) else expect(part, dict, name).get("text")
+        if text := text or (isinstance(part, dict) and part.get("refusal")):
+            texts.append(expect(text, str, "text"))
+    return "\n".join(texts)
+
+
+def object_arguments(arguments: str, *, partial: bool = False) -> Json | None:
+    """Arguments for an API that carries them as an object; None if they do not form one."""
+    try:
+        value = from_json(arguments, allow_partial=partial, allow_inf_nan=False)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None

@@ -1,0 +1,25 @@
+"""The APIs that loopsim speaks."""
+
+from __future__ import annotations
+
+import re
+
+from loopsim.wire import anthropic, chat, gemini, responses
+from loopsim.wire.api import Api
+
+APIS: tuple[Api, ...] = (chat.Chat(), responses.Responses(), anthropic.Anthropic(), gemini.Gemini())
+
+_PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
+
+
+def path_of(url: str) -> str:
+    match = _PATH.match(url)
+    return match[1].replace("%3A", ":").rstrip("/") if match else ""
+
+
+def find_api(method: str, url: str) -> Api | None:
+    """The API of a model call. Hosts and prefixes vary, so only the end of the path counts."""
+    if method.upper() != "POST":
+        return None
+    path = path_of(url)
+    return next((api for api in APIS if api.serves(path)), None)
