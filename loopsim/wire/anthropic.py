@@ -75,7 +75,11 @@ _ERRORS = {
 _DETAILED_CODES = ("thread_not_found", "thread_already_continued")
 # The client runs these tools, but the model knows their schemas, so requests do not carry them.
 _VIEW = {"command": {"type": "string", "enum": ["view"]}, "path": {"type": "string"}}
-_BUILT_IN = {"bash": {"command": {"type": "string"}}, "text_editor": _VIEW, "memory": _VIEW}
+_BUILT_IN: dict[str, Json] = {
+    "bash": {"command": {"type": "string"}},
+    "text_editor": _VIEW,
+    "memory": _VIEW,
+}
 _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content")
 
 
@@ -267,7 +271,9 @@ class Anthropic(Api):
         if kind == "custom":
             yield tool_spec(tool, required(tool, "input_schema", dict))
         elif fields := _BUILT_IN.get(kind.rpartition("_")[0]):
-            yield tool_spec(tool, {"type": "object", "properties": fields, "required": [*fields]})
+            yield tool_spec(
+                tool, {"type": "object", "properties": fields, "required": list(fields)}
+            )
 
     def read_item(self, item: Json, history: History, memory: Memory) -> None:
         # Neighbouring messages of one role count as one turn.

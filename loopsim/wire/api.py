@@ -232,5 +232,5 @@ def data_event(document: Json) -> bytes:
     return b"data: %b\n\n" % to_json(document)
 
 
-def named_event(name: str, **fields: Any) -> bytes:
+def named_event(name: str, /, **fields: Any) -> bytes:
     return b"event: %b\n%b" % (name.encode(), data_event({"type": name, **fields}))

@@ -135,11 +135,11 @@ class ResponsesWriter(StreamWriter):
     _calls = 0
     _open: Json | None = None  # the item being streamed, in its finished form
 
-    def _event(self, name: str, **fields: Any) -> bytes:
+    def _event(self, name: str, /, **fields: Any) -> bytes:
         self._sequence += 1
         return named_event(f"response.{name}", sequence_number=self._sequence, **fields)
 
-    def _item_event(self, name: str, **fields: Any) -> bytes:
+    def _item_event(self, name: str, /, **fields: Any) -> bytes:
         item_id = self._open["id"] if self._open else ""
         return self._event(name, item_id=item_id, output_index=self._index, **fields)
 
