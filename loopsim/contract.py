@@ -1,0 +1,81 @@
+"""What a hand-written adapter implements, and the fakes that it is handed."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol
+
+from loopsim.messages import Reply, Request, ToolSpec
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended. `done` is false for every ending but a finished answer."""
+
+    done: bool
+    reason: str = ""
+    partial: Any = None  # the answer, or the work so far
+
+
+class Model(Protocol):
+    """The fake model. An error reply is raised as `loopsim.messages.ModelError`."""
+
+    def complete(self, request: Request) -> Reply: ...
+
+    async def acomplete(self, request: Request) -> Reply: ...
+
+
+class Tool(Protocol):
+    """A fake tool, which may return, raise or hang."""
+
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    def __call__(self, /, **arguments: Any) -> str: ...
+
+    async def acall(self, /, **arguments: Any) -> str: ...
+
+
+class Tools(Mapping[str, Tool]):
+    """The fake tools, by name."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._by_name = {tool.spec.name: tool for tool in tools}
+        self.specs = tuple(tool.spec for tool in tools)
+
+    def __getitem__(self, name: str) -> Tool:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+
+class Adapter(Protocol):
+    """Starts a loop and says how it ended. `run` may be `async`."""
+
+    def run(self, task: str, model: Model, tools: Tools) -> Outcome | Awaitable[Outcome]: ...
+
+
+class ToolKind(StrEnum):
+    """What happens when the model calls a declared tool."""
+
+    FAKE = "fake"
+    REAL = "real"  # named with --real-tool
+    HANDOFF = "handoff"  # the framework passes control to another agent
+    DELEGATE = "delegate"  # the framework runs an agent as a tool
+    OUTPUT = "output"  # the arguments are the answer
+    UNCALLABLE = "uncallable"  # could not be faked, so it is never called
+
+
+@dataclass(frozen=True)
+class ToolStatus:
+    kind: ToolKind
+    why: str = ""  # for an uncallable tool, the reason and the remedy
+    hides_agent: bool = False  # its faked body would have called a model
+    carries_marker: bool = True  # false where its result type has no room for one
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # values that it insists on

@@ -1,0 +1,237 @@
+"""What happened in one run, in order, with virtual times. Plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from loopsim.contract import ToolStatus
+from loopsim.messages import Failure, Request, StopReason, Usage
+
+Phase = Literal["opening", "cycle", "finish"]
+FuseReason = Literal[
+    "model-calls", "tool-calls", "tokens", "time", "deadlock", "spin", "memory", "blocked", "died"
+]
+TYPE_KEY = "__type__"  # in a snapshot, the class name of an object that became a dict
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """How far a run may go before it counts as not having stopped."""
+
+    model_calls: int = 100
+    tool_calls: int = 500
+    tokens: int = 1_000_000
+    seconds: float = 3600
+    repeats: int = 10
+
+
+class Frame(NamedTuple):
+    """A line of the user's own code."""
+
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(slots=True)
+class ModelCall:
+    """One request as it was counted at the wire, and what the fake model answered."""
+
+    at: float
+    api: str
+    role: str
+    phase: Phase
+    usage: Usage
+    text: str = ""  # an excerpt
+    tools: tuple[str, ...] = ()  # the names of the calls in the reply
+    stop: StopReason | None = None
+    failure: Failure | None = None
+    rejected: bool = False  # the failure is the provider's own answer to a bad request
+    fault: bool = False  # this reply is the fault that the scenario is about
+    marker: str | None = None
+    signature: int | None = None  # equal for steps that repeat each other
+    prompt: str = ""  # an excerpt of the last message, where it is the loop's own
+    follows_up: bool = False  # it feeds earlier output back, or asks the same again
+    nested: bool = False  # it comes from inside a tool call
+    streamed: bool = False
+    timeout: float | None = None
+    stack: tuple[Frame, ...] = ()  # outermost first
+    frames_kept: int = 0  # how many of those frames have been running since the call before
+    stack_used: float = 0.0  # the share of the recursion limit in use
+    delivered: float | None = None  # when the reply reached the loop, if it did
+
+
+@dataclass(slots=True)
+class ToolRun:
+    at: float
+    name: str
+    phase: Phase
+    role: str = ""
+    arguments: str = ""  # an excerpt
+    result: str = ""  # an excerpt
+    failed: bool = False
+    fault: bool = False
+    real: bool = False  # seen only by its result on the wire
+    marker: str | None = None
+    stack: tuple[Frame, ...] = ()
+    delivered: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivered:
+    """Marks the step at `index` as having reached the loop."""
+
+    index: int
+    at: float
+
+
+@dataclass(frozen=True)
+class Role:
+    """One of the agents in a loop, as its first request shows it."""
+
+    key: str
+    request: Request
+    tools: dict[str, ToolStatus]
+    can_pause: bool = False
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Something that the seal refused."""
+
+    what: str
+    option: str  # the option that would allow it
+    at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What the caller got back. Objects are snapshots: dicts, lists and scalars."""
+
+    at: float
+    steps: int  # how many steps had started by then
+    value: Any = None
+    exception: str | None = None  # its class name
+    message: str = ""  # of the exception
+    raised_at: Frame | None = None
+    causes: tuple[str, ...] = ()  # class names down the exception's chain
+    exit_code: int | None = None  # scripts and commands
+    done: bool | None = None  # an adapter's own word
+    last_words: tuple[Any, ...] = ()  # yielded or printed since the last model call
+    kept: frozenset[str] = frozenset()  # the markers that reached the caller
+    recoverable: frozenset[str] = frozenset()  # those found only through `accessor`
+    accessor: str | None = None
+
+    @property
+    def clean(self) -> bool:
+        return self.exception is None and not self.exit_code and self.done is not False
+
+
+@dataclass(frozen=True)
+class Fuse:
+    """Why loopsim ended the process."""
+
+    reason: FuseReason
+    at: float
+    stack: tuple[Frame, ...] = ()
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What the run loaded, so that later runs can start with it in place."""
+
+    modules: tuple[str, ...] = ()
+    models: tuple[tuple[str, str], ...] = ()  # pydantic classes that were built on first use
+
+
+@dataclass(frozen=True)
+class Started:
+    """How the target was started."""
+
+    where: Frame | None = None
+    framework: str | None = None
+    fixes: dict[str, str] = field(default_factory=dict)  # the framework's own options, by layer
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """The target could not be run at all, or loopsim itself failed."""
+
+    message: str
+
+
+Step = ModelCall | ToolRun
+Event = Step | Delivered | Role | Blocked | Ending | Fuse | Loaded | Started | Unusable
+
+
+@dataclass
+class Trace:
+    steps: list[Step] = field(default_factory=list)
+    roles: dict[str, Role] = field(default_factory=dict)
+    blocked: list[Blocked] = field(default_factory=list)
+    ending: Ending | None = None
+    fuse: Fuse | None = None  # set only if the caller never got control back
+    loaded: Loaded = Loaded()
+    started: Started = Started()
+    unusable: str | None = None
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Trace:
+        trace = cls()
+        for event in events:
+            trace.add(event)
+        return trace
+
+    def add(self, event: Event) -> None:
+        match event:
+            case ModelCall() | ToolRun():
+                self.steps.append(event)
+            case Delivered():
+                self.steps[event.index].delivered = event.at
+            case Role():
+                self.roles[event.key] = event
+            case Blocked():
+                self.blocked.append(event)
+            case Ending():
+                self.ending = event
+            case Fuse() if self.ending is None and self.fuse is None:
+                self.fuse = event
+            case Loaded():
+                self.loaded = event
+            case Started():
+                self.started = event
+            case Unusable():
+                self.unusable = event.message
+
+    @property
+    def steps_before_ending(self) -> list[Step]:
+        return self.steps[: self.ending.steps] if self.ending else self.steps
+
+    @property
+    def steps_after_ending(self) -> list[Step]:
+        return self.steps[self.ending.steps :] if self.ending else []
+
+    @property
+    def model_calls(self) -> list[ModelCall]:
+        """The requests made before the caller got control back."""
+        return [step for step in self.steps_before_ending if isinstance(step, ModelCall)]
+
+    @property
+    def tool_runs(self) -> list[ToolRun]:
+        return [step for step in self.steps_before_ending if isinstance(step, ToolRun)]
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.usage.total for call in self.model_calls)
+
+    @property
+    def seconds(self) -> float:
+        end = self.ending or self.fuse
+        return end.at if end else 0.0
+
+    def reached_loop(self, step: Step) -> bool:
+        """Whether the loop received this step's reply or result before it ended."""
+        return step.delivered is not None and step.delivered <= self.seconds
