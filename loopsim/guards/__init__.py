@@ -1,16 +1,66 @@
 """Guards that make an agent loop stop, say why, and keep its work. See docs/guards.md."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from loopsim.guards._ask import AsyncModel, Model, Retry, aask, ask
+from loopsim.guards._breaker import DefectBreaker, Judge, State, Trip
 from loopsim.guards._budget import Budget, current_budget
+from loopsim.guards._loop import Agent, Result
 from loopsim.guards._progress import ProgressDetector, Stall, Tuning
+from loopsim.guards._review_log import Firing, summarize_logs
 from loopsim.guards._stop import Reason, Spent, Stopped
+from loopsim.guards._taxonomy import DEFECT_CLASSES, Taxonomy
+
+if TYPE_CHECKING:
+    from loopsim.guards._client import guard_client
+    from loopsim.guards._judge import ModelJudge
+    from loopsim.guards._models import AnthropicModel, ChatModel, GeminiModel, ResponsesModel
+
+# These need pydantic or the wire formats, which most users of a budget never load.
+_LAZY = {
+    "guard_client": "_client",
+    "ModelJudge": "_judge",
+    "AnthropicModel": "_models",
+    "ChatModel": "_models",
+    "GeminiModel": "_models",
+    "ResponsesModel": "_models",
+}
 
 __all__ = [
+    "DEFECT_CLASSES",
+    "Agent",
+    "AnthropicModel",
+    "AsyncModel",
     "Budget",
+    "ChatModel",
+    "DefectBreaker",
+    "Firing",
+    "GeminiModel",
+    "Judge",
+    "Model",
+    "ModelJudge",
     "ProgressDetector",
     "Reason",
+    "ResponsesModel",
+    "Result",
+    "Retry",
     "Spent",
     "Stall",
+    "State",
     "Stopped",
+    "Taxonomy",
+    "Trip",
     "Tuning",
+    "aask",
+    "ask",
     "current_budget",
+    "guard_client",
+    "summarize_logs",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

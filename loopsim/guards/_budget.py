@@ -8,8 +8,9 @@ import logging
 import math
 import threading
 import time
+import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack
 from contextvars import ContextVar
@@ -26,6 +27,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _KEPT_ITEMS = 256
+_LEAST_TASK_BUDGET = 20_000
 _END: Any = object()
 
 
@@ -37,7 +39,6 @@ class _Scope:
     cleanup: ExitStack = field(default_factory=ExitStack)
     alarmed_thread: int | None = None
     timeout: asyncio.Timeout | None = None
-    open: bool = True
 
 
 _scopes: ContextVar[tuple[_Scope, ...]] = ContextVar("loopsim_budget_scopes", default=())
@@ -47,6 +48,14 @@ def current_budget() -> Budget | None:
     """The budget of the innermost `with` statement around this code."""
     scopes = _scopes.get()
     return scopes[-1].budget if scopes else None
+
+
+def _check_advisory(advisory: int | None, tokens: int | None) -> None:
+    require_positive(whole=True, advisory_tokens=advisory)
+    if advisory is not None and advisory < _LEAST_TASK_BUDGET:
+        raise ValueError(f"advisory_tokens must be at least {_LEAST_TASK_BUDGET}, not {advisory}")
+    if advisory is not None and tokens is not None and advisory > tokens:
+        raise ValueError(f"advisory_tokens={advisory} promises more than tokens={tokens} allows")
 
 
 class Budget:
@@ -65,6 +74,7 @@ class Budget:
         tokens: int | None = 500_000,
         seconds: float | None = 1800,
         progress: ProgressDetector | bool = True,
+        advisory_tokens: int | None = None,
     ) -> None:
         require_positive(whole=True, iterations=iterations, tool_calls=tool_calls, tokens=tokens)
         require_positive(seconds=seconds)
@@ -72,6 +82,8 @@ class Budget:
             raise TypeError(f"progress must be True, False or a ProgressDetector, not {progress!r}")
         if tokens is not None and iterations is not None and tokens < iterations:
             raise ValueError(f"tokens={tokens} cannot pay for iterations={iterations}")
+        _check_advisory(advisory_tokens, tokens)
+        self.advisory_tokens = advisory_tokens
         self.max_iterations = iterations
         self.max_tool_calls = tool_calls
         self.max_tokens = tokens
@@ -111,11 +123,10 @@ class Budget:
         with self._lock:
             self.check()
             for budget in self._chain:
-                calls, tokens = budget.max_iterations, budget.max_tokens
+                calls = budget.max_iterations
                 if calls is not None and budget._iterations >= calls:
                     budget.stop(Reason.ITERATIONS, f"reached the limit of {calls} model calls")
-                if tokens is not None and budget._tokens + max(input_tokens, 1) > tokens:
-                    budget.stop(Reason.TOKENS, f"another call would pass {tokens:,} tokens")
+            self.check_tokens(max(input_tokens, 1))
             for budget in self._chain:
                 budget._iterations += 1
                 budget._tokens += input_tokens
@@ -132,6 +143,13 @@ class Budget:
                     budget.stop(Reason.ITERATIONS, detail)
             for budget in self._chain:
                 budget._tool_calls += count
+
+    def check_tokens(self, more: int = 1) -> None:
+        """Stop unless this many more tokens fit."""
+        for budget in self._chain:
+            limit = budget.max_tokens
+            if limit is not None and budget._tokens + more > limit:
+                budget.stop(Reason.TOKENS, f"going on would pass the limit of {limit:,} tokens")
 
     def check(self) -> None:
         """Stop if the run has already stopped, stalled or run out of time."""
@@ -212,6 +230,15 @@ class Budget:
         while (item := self.call(next, iterator, _END)) is not _END:
             yield item
 
+    async def astream(self, items: AsyncIterable[T]) -> AsyncIterator[T]:
+        iterator = aiter(items)
+
+        async def advance() -> Any:
+            return await anext(iterator, _END)
+
+        while (item := await self.acall(advance)) is not _END:
+            yield item
+
     # Stopping
 
     def stop(self, reason: Reason, detail: str) -> NoReturn:
@@ -258,7 +285,6 @@ class Budget:
         return scope
 
     def _close(self, scope: _Scope, error: BaseException | None) -> None:
-        scope.open = False
         scope.cleanup.close()
         scope.alarmed_thread = None
         if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
@@ -279,7 +305,7 @@ class Budget:
             expiring = self._first_to_expire()
 
             def ring() -> None:
-                if scope.open:
+                if not _in_with_machinery():
                     expiring._record_stop(Reason.TIME, expiring._deadline_detail())
                     raise Halt
 
@@ -287,7 +313,7 @@ class Budget:
                 scope.alarmed_thread = threading.get_ident()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._close(_scopes.get()[-1], error)
 
     async def __aenter__(self) -> Self:
@@ -296,14 +322,20 @@ class Budget:
         scope.timeout = await asyncio.timeout(None if left == math.inf else left).__aenter__()
         return self
 
-    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         scope = _scopes.get()[-1]
         assert scope.timeout is not None
         try:
-            await scope.timeout.__aexit__(kind, error, traceback)
+            await scope.timeout.__aexit__(kind, error, trace)
         except TimeoutError as timed_out:
             error = timed_out
         if scope.timeout.expired():
             expiring = self._first_to_expire()
             expiring._record_stop(Reason.TIME, expiring._deadline_detail())
         self._close(scope, error)
+
+
+def _in_with_machinery() -> bool:
+    """An alarm that rang here would escape the `with` statement and leave the timer running."""
+    machinery = (Budget.__enter__.__code__, Budget.__exit__.__code__)
+    return any(f.f_code in machinery for f, _ in traceback.walk_stack(inspect.currentframe()))

@@ -18,8 +18,9 @@ _VOLATILE_ARGUMENT = re.compile(
 )
 _VOLATILE = re.compile(
     r"""(?<![a-z0-9])(?:
-      (?:[a-z]*id|ts|nonce|etag|timestamp|time|at|duration|elapsed|took|latency|attempt)
+      (?:[a-z]*id|ts|nonce|etag|timestamp|time|(?:[a-z]+ed)?at|duration|elapsed|took|latency|attempt)
         (?<!paid)(?<!valid)(?:_[a-z]{1,7})?["']?\s*[:=]\s*["']?[a-z_-]*\d[\w.:+-]*
+    | (?:request|message|trace|event|call|run)_?id["']?\s*[:=]\s*["']?[\w-]+
     | (?:p?id|attempt)\s\#?[a-z_-]*\d[\w-]*
     | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
     | (?:\d{4}-\d\d-\d\d[t\ ])?\d\d:\d\d:\d\d(?:[.,]\d+)?
