@@ -1,3 +1,4 @@
+import gc
 import json
 import random
 import tracemalloc
@@ -101,6 +102,7 @@ def test_memory_does_not_grow_with_the_run():
         for n in steps:
             budget.step(1)
             budget.observe("read", {"page": n}, f"page {n}")
+        gc.collect()  # also empties the free lists of the interpreter
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
