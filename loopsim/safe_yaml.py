@@ -19,8 +19,8 @@ def load_yaml(
     text: str, *, max_nodes: int = MAX_NODES, loader: type[yaml.CSafeLoader] = yaml.CSafeLoader
 ) -> Any:
     """One document as plain data. An alias counts as a copy of all that it stands for."""
-    _check_limits(text, max_nodes)
     try:
+        _check_limits(text, max_nodes)
         return yaml.load(text, loader)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         # PyYAML lets these out for a value that does not fit its tag, such as 2026-13-45.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -285,6 +285,9 @@ class Gemini(Api):
         parts = _parts(item)
         sources = [part["functionCall"] for part in parts if part.get("functionCall")]
         if sources or item.get("role") == "model":
+            # Neighbouring contents of one role count as one turn, as real traffic shows.
+            if history.turn is None:
+                self.require_results(history)
             calls = []
             for position, source in enumerate(sources, history.call_count):
                 call = _read_call(source, "")
@@ -293,17 +296,16 @@ class Gemini(Api):
             history.add_assistant(_text(parts), calls)
             return
         results = [part["functionResponse"] for part in parts if part.get("functionResponse")]
-        if results and history.turn is None and not history.last_calls:
+        if results and not history.last_calls:
             message = "function response turn comes immediately after a function call turn."
             history.reject(WireError(f"Please ensure that {message}"))
-        elif len(results) != len(history.turn.tool_calls if history.turn else ()):
+        elif len(results) > len(history.unanswered) and not _repeats_an_id(history.last_calls):
             history.reject(WireError(_COUNT_MISMATCH))
         for result in results:
             response = result.get("response")
             is_error = isinstance(response, dict) and bool(response.get("error"))
             call_id = _answered_call(result, history)
             history.add_result(call_id, _result_text(response), is_error=is_error)
-        history.unanswered.clear()
         if (text := _text(parts)) or not results:
             history.add_user(text)
 
@@ -362,3 +364,8 @@ def _answered_call(result: Json, history: History) -> str:
         return given
     namesakes = (call.id for call in waiting.values() if call.name == result.get("name"))
     return next(namesakes, next(iter(waiting), given))
+
+
+def _repeats_an_id(calls: Sequence[ToolCall]) -> bool:
+    """Gemini pairs by position, so it does not mind; then ids cannot count the calls."""
+    return len({call.id for call in calls}) < len(calls)

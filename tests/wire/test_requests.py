@@ -121,6 +121,16 @@ def test_anthropic_joins_neighbouring_user_messages():
     assert sdk.ask().text == "Done."
 
 
+def test_gemini_joins_neighbouring_results_but_counts_them():
+    sdk = connect("gemini", Server(calling("a", "b"), DONE))
+    sdk.answer(sdk.ask(), ["one", "two"])
+    sdk.history[-1:] = [{"role": "user", "parts": [part]} for part in sdk.history[-1]["parts"]]
+    assert sdk.ask().text == "Done."
+    sdk.history.append(sdk.history[-1])
+    with pytest.raises(STATUS_ERRORS, match="number of function response parts"):
+        sdk.ask()
+
+
 def test_gemini_history_without_ids_gets_the_issued_ones():
     server = Server(calling("a", "b"), DONE)
     sdk = connect("gemini", server)

@@ -1,0 +1,205 @@
+"""Reading cassettes: loopsim's own, and the layouts that vcrpy and its users write."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from loopsim.cassette.compression import MAX_BYTES, decompress
+from loopsim.cassette.delta import Edit, StoredBody
+from loopsim.cassette.model import (
+    ENTRY_END,
+    FORMAT_VERSION,
+    Cassette,
+    CassetteError,
+    Exchange,
+    ToolResult,
+)
+from loopsim.safe_yaml import YamlLimitError, load_yaml
+from loopsim.wire.jsontext import SHAPE_ERRORS, Json
+
+MAX_NODES = 2_000_000
+_TIMES = ("started", "seconds")
+_STILL_RECORDING = re.compile(r"^  entries: null$", re.M)
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads the harmless Python tags that vcrpy writes, as plain data."""
+
+
+def _buffer(loader: Any, node: Any) -> Any:
+    return loader.construct_mapping(node, deep=True)["state"][0]
+
+
+for _tag, _construct in {
+    "str": _Loader.construct_yaml_str,
+    "unicode": _Loader.construct_yaml_str,
+    "tuple": _Loader.construct_yaml_seq,
+    "object/new:_io.BytesIO": _buffer,
+}.items():
+    _Loader.add_constructor(f"tag:yaml.org,2002:python/{_tag}", _construct)
+
+
+def load_cassette(path: str | os.PathLike[str]) -> Cassette:
+    """Raises `CassetteError`, naming the cause, for anything but a whole cassette.
+
+    The file, its decompressed text and its decompressed bodies may each come to 128 MiB. YAML may
+    hold 2,000,000 values with aliases expanded, nested 100 deep.
+    """
+    try:
+        return _cassette(_document(_text(Path(path))))
+    except OSError as error:
+        raise CassetteError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise CassetteError(f"cannot load {path}: {error}") from error
+
+
+def _text(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+    data = decompress(data).replace(b"\r\n", b"\n")
+    if _STILL_RECORDING.search(data[:300].decode("latin-1")):
+        data = data.rpartition(f"\n{ENTRY_END}".encode())[0] or data
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"it is truncated, or not UTF-8 text (byte {error.start})") from None
+
+
+def _document(text: str) -> Any:
+    if not text.strip():
+        raise ValueError("the file is empty")
+    try:
+        if text.lstrip().startswith("{"):
+            return json.loads(text)
+        return load_yaml(text, max_nodes=MAX_NODES, loader=_Loader)
+    except (YamlLimitError, RecursionError) as error:
+        raise ValueError(f"it is past a limit: {error}") from error
+    except (yaml.YAMLError, json.JSONDecodeError) as error:
+        raise ValueError(f"it is truncated, or is not plain YAML or JSON: {error}") from error
+
+
+def _interactions(document: Any) -> list[Any]:
+    fields = document if isinstance(document, dict) else {}
+    if "interactions" in fields:
+        interactions = fields["interactions"]
+        if "version" not in fields:
+            raise ValueError("it is truncated: the `version: 1` line that vcrpy writes is missing")
+    elif isinstance(requests := fields.get("requests"), list):
+        responses = fields.get("responses")
+        if not isinstance(responses, list) or len(responses) != len(requests):
+            raise ValueError("it is truncated: `requests` and `responses` differ in number")
+        interactions = [
+            {"request": q, "response": a} for q, a in zip(requests, responses, strict=True)
+        ]
+    else:
+        raise ValueError("it is not a vcrpy cassette: it has no `interactions`")
+    if not interactions or not isinstance(interactions, list):
+        raise ValueError("it is empty: `interactions` lists nothing")
+    return interactions
+
+
+def _cassette(document: Any) -> Cassette:
+    interactions = _interactions(document)
+    own = document.get("loopsim")
+    if own is not None and not (isinstance(own, dict) and own.get("format") == FORMAT_VERSION):
+        raise ValueError(f"it is not in format {FORMAT_VERSION}; a newer loopsim may read it")
+    exchanges: list[Exchange] = []
+    results: list[ToolResult] = []
+    room = MAX_BYTES
+    for number, interaction in enumerate(interactions, 1):
+        try:
+            exchanges.append(exchange := _exchange(interaction, exchanges, room))
+            results += map(_tool_result, interaction.get("loopsim", {}).get("tool_results") or ())
+        except KeyError as error:
+            raise ValueError(f"interaction {number} is truncated: it has no {error}") from error
+        except (*SHAPE_ERRORS, OverflowError) as error:
+            raise ValueError(f"interaction {number} is truncated or malformed: {error}") from error
+        room -= len(exchange.body)
+        if "body_from" not in interaction.get("loopsim", {}):
+            room -= exchange.request_body.size
+    if own is None:
+        return Cassette(exchanges, results, _date_header(exchanges))
+
+    expected, found = own.get("entries"), len(exchanges) + len(results)
+    if expected is not None and (expected != found or "end" not in document):
+        raise ValueError(f"it is truncated: it breaks off at entry {found} of {expected}")
+    recorded_at = datetime.fromisoformat(str(own.get("recorded_at"))).astimezone(UTC)
+    return Cassette(exchanges, results, recorded_at, bool(own.get("synthetic")), expected is None)
+
+
+def _exchange(interaction: Json, earlier: list[Exchange], room: int) -> Exchange:
+    request, response = interaction["request"], interaction["response"]
+    own = interaction.get("loopsim", {})
+    request_headers, headers = _headers(request), _headers(response)
+    if "body_from" in own:
+        if not 0 < -own["body_from"] <= len(earlier):
+            raise ValueError("the request that it builds on is missing")
+        edits = [Edit(int(e["from_end"]), int(e["cut"]), _bytes(e["insert"])) for e in own["edits"]]
+        stored = StoredBody(base=earlier[own["body_from"]].request_body, edits=edits)
+    else:
+        sent = _bytes(request.get("parsed_body", request.get("body")))
+        stored = StoredBody(decompress(sent, request_headers.get("content-encoding", ""), room))
+
+    if "status_code" in response:  # as vcrpy once wrote for httpx
+        status, content = response["status_code"], response["content"]
+    else:
+        status = response["status"]["code"]
+        content = response.get("parsed_body")
+        if content is None and isinstance(content := response.get("body"), dict):
+            content = content.get("string")
+    if not 100 <= int(status) <= 999:
+        raise ValueError(f"{status} is no HTTP status")
+    body = decompress(_bytes(content), headers.get("content-encoding", ""), max(room, 0))
+    # These describe bytes that are no longer there.
+    for name in ("content-encoding", "content-length", "transfer-encoding"):
+        headers.pop(name, None)
+    method, url = str(request["method"]).upper(), str(request["uri"])
+    return Exchange(method, url, request_headers, stored, int(status), headers, body, *_times(own))
+
+
+def _tool_result(entry: Json) -> ToolResult:
+    name, arguments, result = (str(entry[key]) for key in ("name", "arguments", "result"))
+    return ToolResult(name, arguments, result, bool(entry["is_error"]), *_times(entry))
+
+
+def _times(entry: Json) -> tuple[float | None, float | None]:
+    started, seconds = (None if entry.get(k) is None else float(entry[k]) for k in _TIMES)
+    if not all(0 <= (value or 0) < math.inf for value in (started, seconds)):
+        raise ValueError("a timing is negative or not finite")
+    return started, seconds
+
+
+def _headers(side: Json) -> dict[str, str]:
+    return {
+        str(name).lower(): ", ".join(
+            _bytes(value).decode(errors="replace")
+            for value in (values if isinstance(values, list) else [values])
+        )
+        for name, values in (side.get("headers") or {}).items()
+    }
+
+
+def _bytes(body: Any) -> bytes:
+    if body is None or isinstance(body, bytes):
+        return body or b""
+    text = body if isinstance(body, str) else json.dumps(body, default=str)
+    return text.encode(errors="replace")
+
+
+def _date_header(exchanges: list[Exchange]) -> datetime | None:
+    for exchange in exchanges:
+        with suppress(KeyError, ValueError, OverflowError):
+            return parsedate_to_datetime(exchange.headers["date"]).astimezone(UTC)
+    return None

@@ -1,0 +1,177 @@
+"""Removing secrets from an exchange before it is stored or shown."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic_core import from_json
+
+from loopsim.cassette import secrets
+from loopsim.wire import HttpRequest
+
+PLACEHOLDER = "__SCRUBBED__"
+
+# A header of any other name might hold a key, and replay needs none of them.
+_KEPT_HEADERS = (
+    "content-type",
+    "anthropic-version",
+    "anthropic-beta",
+    "retry-after",
+    "retry-after-ms",
+    "x-should-retry",
+)
+# The fields in which a stream sends a text piece by piece.
+_STREAMED = frozenset(
+    ("content", "text", "delta", "arguments", "partial_json", "input", "refusal", "transcript"),
+) | {"thinking", "reasoning", "reasoning_content", "stringValue"}
+_KEPT_COOKIES = 32
+_EVENT_DATA = re.compile(r"(?<=^data:)( ?)([^\r\n]+)", re.M)
+
+Span = tuple[int, int]
+_Piece = tuple[int, dict[str, Any], str]  # the event's number, and where in it the text is
+
+
+class Scrubber:
+    """Knows the secret environment variables, common shapes of key, and what it has been shown."""
+
+    def __init__(self, environ: Mapping[str, str] | None = None) -> None:
+        self._known: dict[str, re.Pattern[str]] = {}
+        self._cookies: dict[str, re.Pattern[str]] = {}
+        self._learn(secrets.in_environment(os.environ if environ is None else environ), self._known)
+
+    def learn_from(self, request: HttpRequest, headers: Mapping[str, str]) -> list[re.Pattern[str]]:
+        """A key, cookie or account id that travels in its proper place may be quoted elsewhere.
+
+        Returns the patterns of those that are new.
+        """
+        for stale in list(self._cookies)[:-_KEPT_COOKIES]:  # some hosts set one on every reply
+            del self._cookies[stale]
+        in_url = (unquote(request.url[start:end]) for start, end in secrets.url_spans(request.url))
+        new = self._learn(in_url, self._known)
+        for side in (request.headers, headers):
+            new += self._learn(secrets.in_headers(side), self._known)
+            new += self._learn(secrets.in_cookies(side), self._cookies)
+        return new
+
+    @staticmethod
+    def _learn(values: Iterable[str], known: dict[str, re.Pattern[str]]) -> list[re.Pattern[str]]:
+        new = {
+            value: secrets.spellings(value)
+            for value in values
+            if secrets.is_distinctive(value) and value not in known and value != PLACEHOLDER
+        }
+        known |= new
+        return list(new.values())
+
+    def text(self, text: str) -> str:
+        return _replace([text], self._spans(text))[0]
+
+    def url(self, url: str) -> str:
+        return _replace([url], [*self._spans(url), *secrets.url_spans(url)])[0]
+
+    def headers(self, headers: Mapping[str, str]) -> dict[str, str]:
+        lowered = {name.lower(): value for name, value in headers.items()}
+        return {name: self.text(lowered[name]) for name in _KEPT_HEADERS if name in lowered}
+
+    def request_body(self, body: bytes) -> bytes:
+        return self.text(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def reply_body(self, body: bytes) -> bytes:
+        """Only events that held part of a secret are rewritten; the others keep their bytes."""
+        text = body.decode(errors="surrogateescape")
+        if text.lstrip().startswith(("[", "{")):
+            document = _parse(text)
+            if self._scrub_events(document if isinstance(document, list) else [document]):
+                text = json.dumps(document)
+        else:
+            parts = _EVENT_DATA.split(text)
+            events = [_parse(data) for data in parts[2::3]]
+            for number in self._scrub_events(events):
+                parts[2 + 3 * number] = json.dumps(events[number], separators=(",", ":"))
+            text = "".join(parts)
+        return self.text(text).encode(errors="surrogateescape")
+
+    def _scrub_events(self, events: list[Any]) -> set[int]:
+        channels: dict[tuple[Any, ...], list[_Piece]] = defaultdict(list)
+        token_lists: list[_Piece] = []
+        for number, event in enumerate(events):
+            for channel, holder, key in _fields(event, ()):
+                is_tokens = key.startswith("logprobs")
+                (token_lists if is_tokens else channels[channel]).append((number, holder, key))
+        changed = set()
+        for pieces in channels.values():
+            texts = [holder[key] for _, holder, key in pieces]
+            scrubbed = _replace(texts, self._spans("".join(texts)))
+            for (number, holder, key), text in zip(pieces, scrubbed, strict=True):
+                if text != holder[key]:
+                    holder[key] = text
+                    changed.add(number)
+        if changed:  # log probabilities spell the same text out again, a token at a time
+            for number, holder, key in token_lists:
+                holder[key] = [] if isinstance(holder[key], list) else None
+                changed.add(number)
+        return changed
+
+    def _spans(self, text: str) -> list[Span]:
+        return [
+            match.span(match.lastindex or 0)
+            for pattern in (*self._known.values(), *self._cookies.values(), *secrets.SHAPES)
+            for match in pattern.finditer(text)
+        ]
+
+
+def _parse(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError):  # an array stream that was cut off
+        return from_json(text.encode(errors="replace"), allow_partial="trailing-strings")
+    return None
+
+
+def _fields(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any, str]]:
+    """Each streamed field, with a name that is the same for all the pieces of one text."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _fields(item, path)
+    elif isinstance(value, dict):
+        path += (str(value.get("index", value.get("output_index")) or 0),)
+        for key, item in value.items():
+            if item and (
+                key.startswith("logprobs") or (key in _STREAMED and isinstance(item, str))
+            ):
+                yield (*path, key), value, key
+            else:
+                yield from _fields(item, (*path, key))
+
+
+def _replace(pieces: list[str], spans: list[Span]) -> list[str]:
+    """Replace spans of the joined pieces. The placeholder goes in the piece where a span starts."""
+    if not spans:
+        return pieces
+    merged: list[list[int]] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1][1] = max(end, merged[-1][1])
+        else:
+            merged.append([start, end])
+    merged.reverse()
+    whole, result, position, piece_end = "".join(pieces), [], 0, 0
+    for piece in pieces:
+        piece_end += len(piece)
+        kept = []
+        while merged and merged[-1][0] < piece_end:
+            start, end = merged.pop()
+            # A number stays a number, or the JSON around it would break.
+            stand_in = "9" * (end - start) if whole[start:end].isdigit() else PLACEHOLDER
+            kept += [whole[position:start], stand_in]
+            position = end
+        result.append("".join(kept) + whole[position:piece_end])
+        position = max(position, piece_end)
+    return result

@@ -1,0 +1,128 @@
+"""What counts as a secret, and how to find one in text however it is escaped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
+
+# Replacing a shorter value everywhere would wreck ordinary text and numbers.
+_SHORTEST_SECRET, _SHORTEST_NUMBER = 6, 8
+
+_SECRET_NAME = re.compile(
+    r"(?:key|token|secret|passw(?:or)?d|passphrase|credentials?|cookie|signature)(?:$|[_-])"
+    r"|(?:^|[_-])(?:auth|authorization|pass|pat|sig|dsn|jwt|bearer|webhook|connection.string)"
+    r"(?:$|[_-]ur[li]$)|.[_-]pwd$",
+    re.I,
+)
+_ACCOUNT_NAME = re.compile(
+    r"(?:^|[_-])(?:account|org|organi[sz]ation|project|tenant|workspace|subscription|session)"
+    r"(?:[_-]?id)?$",
+    re.I,
+)
+_PLAIN_WORD = re.compile("[A-Z]?[a-z]{1,11}")
+_ABOUT_A_SECRET = re.compile(
+    r"[_-](?:file|path|dir|name|type|limit|budget|count|ttl|header|env)$|^idempotency|ratelimit",
+    re.I,
+)
+_COOKIE_VALUES = {
+    "cookie": re.compile(r'(?:^|;)[^=;]+="?([^;"]+)'),
+    "set-cookie": re.compile(r'(?:^|,)\s*[^=;,\s]+="?([^;,"]+)'),  # commas join several
+}
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL_USER = re.compile(r"^\w+://([^/:@\s]+)@")
+_URL_PROJECT = re.compile(r"/projects/([^/?#]+)/locations/")
+_URL_PARAMETER = re.compile(r"[?&]([^=&#]+)=([^&#]+)")
+
+_QUOTE = r'\\*+"'
+_FIELDS = (
+    "api_key|apiKey|api-key|access_token|refresh_token|id_token|authorization_token|client_secret"
+    "|private_key|password|safety_identifier|organization_id|account_id"
+)
+# Each starts with fixed text, which the regex engine finds quickly. A group narrows the secret.
+SHAPES = tuple(
+    re.compile(pattern)
+    for pattern in (
+        r"sk-(?:(?<![A-Za-z0-9]sk-)|(?<=\\[nrt]sk-)|(?<=%[0-9A-F]{2}sk-))[A-Za-z0-9_*-]{16,}",
+        r"AIza[\w-]{30,}",
+        r"ya29\.[\w.-]{20,}",
+        r"A[KS]IA[A-Z0-9]{16}\b",
+        r"gh[pousr]_[A-Za-z0-9]{30,}",
+        r"github_pat_\w{30,}",
+        r"xox[abprs]-[\w-]{10,}",
+        r"hf_[A-Za-z0-9]{30,}",
+        r"gsk_[A-Za-z0-9]{30,}",
+        r"org-[A-Za-z0-9]{20,}",
+        r"proj_[A-Za-z0-9]{20,}",
+        r"eyJ(?<![A-Za-mo-z0-9_-]eyJ)[\w-]{10,4096}+\.eyJ[\w-]+\.[\w-]+",
+        r"Bearer ([\w.~+/=-]{16,})",
+        r'-----BEGIN [A-Z ]*PRIVATE KEY-----[^"]{1,8192}?-----END [A-Z ]*PRIVATE KEY-----',
+        r'://[^/:@\s"\\]{0,128}:([^/@\s"\\]{1,256})@',
+        rf'"(?:{_FIELDS}){_QUOTE}\s*:\s*{_QUOTE}([^"\\]+)',
+        rf'(?:^|[?&])(?:{_FIELDS})=([^&\s"\\]+)',
+    )
+)
+_SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
+
+
+def is_secret(name: str, value: str) -> bool:
+    if _ACCOUNT_NAME.search(name):
+        return not _PLAIN_WORD.fullmatch(value)  # a project called "default" identifies no one
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def is_distinctive(value: str) -> bool:
+    return len(value) >= (_SHORTEST_NUMBER if value.isdigit() else _SHORTEST_SECRET)
+
+
+def in_environment(environ: Mapping[str, str]) -> Iterator[str]:
+    for name, value in environ.items():
+        if is_secret(name, value):
+            yield value.strip()
+        yield from map(unquote, _URL_PASSWORD.findall(value))
+
+
+def in_headers(headers: Mapping[str, str]) -> Iterator[str]:
+    for name, value in headers.items():
+        if name.lower() not in _COOKIE_VALUES and is_secret(name, value):
+            yield re.sub(r"(?i)^(?:bearer|basic|token)\s+", "", value.strip())
+
+
+def in_cookies(headers: Mapping[str, str]) -> Iterator[str]:
+    for name, value in headers.items():
+        if pattern := _COOKIE_VALUES.get(name.lower()):
+            yield from (
+                found for found in pattern.findall(value) if not _PLAIN_WORD.fullmatch(found)
+            )
+
+
+def url_spans(url: str) -> Iterator[tuple[int, int]]:
+    """Where a URL holds a secret, which its place gives away however short it is."""
+    for pattern in (_URL_PASSWORD, _URL_USER, _URL_PROJECT):
+        yield from (match.span(1) for match in pattern.finditer(url))
+    for match in _URL_PARAMETER.finditer(url):
+        if is_secret(match[1], match[2]) or match[1] == "code":
+            yield match.span(2)
+
+
+def spellings(secret: str) -> re.Pattern[str]:
+    """Matches the value as it is, JSON-escaped to any depth, or URL-escaped."""
+    if _PLAIN_WORD.fullmatch(secret):  # a password of "password" must leave JSON keys alone
+        return re.compile(rf"{secret}(?![a-z]|{_QUOTE}\s*:)")
+    return re.compile("".join(map(_spellings_of, secret)))
+
+
+def _spellings_of(char: str) -> str:
+    if char.isascii() and char.isalnum():
+        return char
+    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    forms = [
+        "".join(rf"\\{{1,8}}u(?i:{unit})" for unit in units),
+        "".join(f"%(?:25)?(?i:{byte:02x})" for byte in char.encode(errors="surrogateescape")),
+        rf"\\{{0,7}}{re.escape(char)}" if char in '"/\\' else re.escape(char),
+    ]
+    if char in _SHORT_ESCAPES:
+        forms.append(rf"\\{{1,8}}{_SHORT_ESCAPES[char]}")
+    if char == " ":
+        forms.append(r"\+")
+    return f"(?:{'|'.join(forms)})"

@@ -1,0 +1,244 @@
+"""Writing a cassette as the run goes.
+
+The file is vcrpy's, with loopsim's additions under keys that vcrpy ignores. It appears, whole,
+with the first exchange. Each later entry is one append that leaves it valid YAML.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from http.client import responses as reason_phrases
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from loopsim.cassette.compression import decompress, text_or_bytes
+from loopsim.cassette.delta import DeltaEncoder, StoredBody
+from loopsim.cassette.model import ENTRY_END, FORMAT_VERSION, CassetteError, Exchange, ToolResult
+from loopsim.cassette.scrub import Scrubber
+from loopsim.wire import HttpRequest
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: Any, text: str) -> Any:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(float, lambda dumper, value: dumper.represent_float(round(value, 4)))
+
+
+def _dump(value: Any) -> str:
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return re.sub(r"(?<=\n)\.\.\.\n\Z", "", text)
+
+
+class CassetteWriter:
+    """Scrubs and stores exchanges and tool results. Any thread may call it.
+
+    Nothing is written, and nothing is overwritten, until there is an exchange to keep.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        synthetic: bool = False,
+        scrubber: Scrubber | None = None,
+        recorded_at: datetime | None = None,
+    ) -> None:
+        self.path = Path(path).resolve()
+        if self.path.exists() and not (overwrite and self.path.is_file()):
+            raise self._exists()
+        if self.path.suffix in (".json", ".gz"):
+            raise CassetteError(f"cassettes are plain YAML: give {path} a name ending in .yaml")
+        try:  # now, before a real run has cost anything
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path.parent).close()
+        except OSError as error:
+            raise self._unwritable(error) from error
+        self._may_replace = overwrite
+        self._scrubber = scrubber or Scrubber()
+        self._about = {
+            "format": FORMAT_VERSION,
+            "recorded_at": (recorded_at or datetime.now(UTC)).isoformat(timespec="seconds"),
+            "synthetic": synthetic,
+        }
+        self._lock = threading.Lock()
+        self._closed = False
+        self._early_results: list[ToolResult] = []  # each must follow an exchange
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._encoder = DeltaEncoder()
+        self._entries: list[Exchange | ToolResult] = []
+        self._bodies: list[StoredBody] = []
+        self._texts: list[str] = []  # the YAML of each entry
+        self._plain: list[str] = []  # what the entries say, without YAML's folding and escapes
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def add_exchange(
+        self,
+        request: HttpRequest,
+        status: int,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        started: float | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """Store a finished exchange. Pass every header: they show what else must be scrubbed."""
+        try:  # a secret cannot be seen in compressed bytes
+            sent = decompress(request.body, request.headers.get("content-encoding", ""))
+            encoding = {name.lower(): value for name, value in headers.items()}
+            body = decompress(body, encoding.get("content-encoding", ""))
+        except ValueError as error:
+            raise CassetteError(f"cannot record an exchange in {self.path}: {error}") from error
+        exchange = Exchange(
+            request.method, request.url, request.headers, StoredBody(sent), status, headers, body
+        )
+        with self._lock:
+            new_secrets = self._scrubber.learn_from(request, headers)
+            stored = "\n".join(self._plain) if new_secrets else ""
+            if any(pattern.search(stored) for pattern in new_secrets):
+                self._scrub_again()
+            self._append(replace(exchange, started=started, seconds=seconds))
+            while self._early_results:
+                self._append(self._early_results.pop(0))
+
+    def add_tool_result(self, result: ToolResult) -> None:
+        with self._lock:
+            if self._entries:
+                self._append(result)
+            else:
+                self._early_results.append(result)
+
+    def close(self) -> None:
+        """Mark the cassette as complete."""
+        with self._lock:
+            if self._entries and not self._closed:
+                self._write_whole(complete=True)
+            self._closed = True
+
+    def _scrub_again(self) -> None:
+        """A value that is already in the file has turned out to be a secret."""
+        entries = self._entries
+        self._start_over()
+        for entry in entries:
+            self._encode(entry)
+        self._write_whole(complete=False)
+
+    def _append(self, entry: Exchange | ToolResult) -> None:
+        if self._closed:
+            raise CassetteError(f"{self.path} is already closed")
+        self._encode(entry)
+        if len(self._entries) == 1:
+            self._write_whole(complete=False)
+            return
+        try:
+            with self.path.open("ab") as file:
+                file.write(self._texts[-1].encode())
+        except OSError as error:
+            raise self._unwritable(error) from error
+
+    def _encode(self, entry: Exchange | ToolResult) -> None:
+        if isinstance(entry, Exchange):
+            text = self._encode_exchange(entry)
+        else:
+            text = self._encode_result(entry)
+        self._texts.append(text + ENTRY_END)
+
+    def _encode_result(self, result: ToolResult) -> str:
+        arguments, output = (
+            self._scrubber.text(text).encode(errors="replace").decode()
+            for text in (result.arguments, result.result)
+        )
+        result = replace(result, arguments=arguments, result=output)
+        opening = "    tool_results:\n" if isinstance(self._entries[-1], Exchange) else ""
+        self._entries.append(result)
+        self._plain += [arguments, output]
+        nested = _dump([{"loopsim": {"tool_results": [asdict(result)]}}])
+        return opening + nested.split("\n", 2)[2]
+
+    def _encode_exchange(self, exchange: Exchange) -> str:
+        scrub = self._scrubber
+        sent = scrub.request_body(exchange.request_body.read())
+        own: dict[str, Any] = {"started": exchange.started, "seconds": exchange.seconds}
+        stored, inserted = StoredBody(sent), [sent]
+        if delta := self._encoder.encode(sent):
+            back, edits = delta
+            stored = StoredBody(base=self._bodies[-back], edits=edits)
+            inserted = [edit.insert for edit in edits]
+            own["body_from"] = -back
+            own["edits"] = [{**e._asdict(), "insert": text_or_bytes(e.insert)} for e in edits]
+        exchange = replace(
+            exchange,
+            url=scrub.url(exchange.url),
+            request_headers=scrub.headers(exchange.request_headers),
+            request_body=stored,
+            headers=scrub.headers(exchange.headers),
+            body=scrub.reply_body(exchange.body),
+        )
+        self._bodies.append(stored)
+        self._entries.append(exchange)
+        self._plain += [
+            exchange.url,
+            *(b.decode(errors="replace") for b in (*inserted, exchange.body)),
+        ]
+        request = {
+            "method": exchange.method,
+            "uri": exchange.url,
+            "headers": {name: [value] for name, value in exchange.request_headers.items()},
+            "body": None if delta or not sent else text_or_bytes(sent),
+        }
+        response = {
+            "status": {"code": exchange.status, "message": reason_phrases.get(exchange.status, "")},
+            "headers": {name: [value] for name, value in exchange.headers.items()},
+            "body": {"string": text_or_bytes(exchange.body)},
+        }
+        return _dump([{"request": request, "response": response, "loopsim": own}])
+
+    def _write_whole(self, *, complete: bool) -> None:
+        about = {**self._about, "entries": len(self._entries) if complete else None}
+        head = _dump({"version": 1, "loopsim": about}) + "interactions:\n"
+        text = "".join([head, *self._texts, "end: true\n" if complete else ""])
+        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.tmp")
+        try:
+            with draft.open("wb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            if not self._may_replace:
+                self.path.touch(exist_ok=False)  # claims the name, or fails if another has
+                self._may_replace = True
+            draft.replace(self.path)
+        except FileExistsError:
+            self._closed = True
+            raise self._exists() from None
+        except OSError as error:
+            raise self._unwritable(error) from error
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _exists(self) -> CassetteError:
+        return CassetteError(f"{self.path} already exists; remove it, or choose another name")
+
+    def _unwritable(self, error: OSError) -> CassetteError:
+        return CassetteError(f"cannot write {self.path}: {error.strerror}")
