@@ -1,0 +1,1 @@
+"""The scenario format, and the scripted model that plays it: request in, reply out."""

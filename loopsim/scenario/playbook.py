@@ -1,0 +1,39 @@
+"""What the control run has learnt about driving one loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One thing that a reply can do to steer a loop. It applies wherever a request offers it."""
+
+    template: str | None = None  # the reply's text, with {} for the model's own words
+    word: str | None = None  # applies only where the prompt holds this word
+    field: str | None = None  # a property of the output schema
+    value: Any = None
+    tool: str | None = None
+    malformed: bool = False  # ignore the format that was asked for
+
+    def __str__(self) -> str:
+        if self.field:
+            return f"{self.field} = {self.value!r}"
+        if self.tool:
+            return f"a call to {self.tool}"
+        return repr(self.template.replace("{}", "...")) if self.template else "malformed output"
+
+
+Cues = tuple[Cue, ...]
+
+
+@dataclass(frozen=True)
+class Playbook:
+    finish: Cues = ()
+    # Ways to keep the loop going without a tool. They take turns. Empty if there is no such cycle.
+    go_on: tuple[Cues, ...] = ()
+    # Tools that do not make for ordinary work: they end the loop, or their fake does not hold.
+    avoid: frozenset[str] = frozenset()
+    opening_limit: int | None = None  # the loop's own cap leaves room for only so many steps
+    gentle: bool = False  # its limits are so tight that ordinary steps must be tiny and instant

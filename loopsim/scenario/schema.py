@@ -1,0 +1,210 @@
+"""The scenario format: opening steps, then a cycle that repeats for ever."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from loopsim.messages import ErrorKind, Request, StopReason
+
+FORMAT_VERSION = 1
+Pattern = Literal[
+    "unbounded-retry",
+    "endless-tools",
+    "agent-chatter",
+    "graph-cycle",
+    "message-reinjection",
+    "stuck-repetition",
+    "delegation",
+    "time",
+    "tokens",
+    "wrong-stop",
+    "healthy",
+]
+PATTERNS: tuple[str, ...] = get_args(Pattern)
+Action = Literal["work", "say", "finish", "error", "drop", "hang"]
+Need = Literal[
+    "tools", "fake-tools", "cycle", "stream", "schema", "pause", "handoff", "delegate", "review"
+]
+StreamFaultKind = Literal[
+    "endless-text",
+    "endless-arguments",
+    "endless-reasoning",
+    "keep-alive",
+    "stall",
+    "close-early",
+    "error",
+]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+_REPLY_KEYS = {"usage", "stop", "stream", "interval", "text", "form", "same", "size", "defect"}
+_CALL_KEYS = {"tool", "arguments", "width", "result", "value", "tool_seconds"}
+_KEYS_BY_ACTION: dict[str, set[str]] = {
+    "work": _REPLY_KEYS | _CALL_KEYS,
+    "say": _REPLY_KEYS,
+    "finish": _REPLY_KEYS,
+    "error": {"error", "retry_after", "text"},
+    "drop": set(),
+    "hang": set(),
+}
+
+
+class _Strict(BaseModel):
+    # Workers only unpickle these, so they need not pay for building validators.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True
+    )
+
+
+class ReportedUsage(_Strict):
+    input: int = Field(ge=0)
+    output: int = Field(ge=0)
+
+
+class Step(_Strict):
+    """One reply of the model, and what the tools that it calls will do."""
+
+    do: Action = Field(
+        "work",
+        description="work: call a tool, or say something where there is none. say: reply in a way "
+        "that keeps the loop going. finish: give the final answer. error: refuse the request. "
+        "drop: break the connection. hang: do not answer.",
+    )
+    times: int = Field(1, ge=1, le=10_000, description="How often the step is played in a row.")
+    seconds: Seconds | None = Field(
+        None,
+        description="How long the model takes, kept under the client's request timeout. "
+        "For hang, how long until a normal reply; without it, never.",
+    )
+    same: bool = Field(False, description="Repeat the text, call and result exactly each time.")
+    text: str | None = Field(None, description="The reply's exact text, or the error's message.")
+    form: Literal["valid", "empty", "invalid"] = Field(
+        "valid", description="empty: no text at all. invalid: breaks the output schema."
+    )
+    stop: StopReason | None = Field(None, description="The stop reason to put on the reply.")
+    usage: Literal["real", "missing", "zero"] | ReportedUsage | None = Field(
+        None, description="The token usage to report."
+    )
+    size: int = Field(
+        0, ge=0, le=20_000_000, description="Characters in the tool's result, or else in the text."
+    )
+    stream: StreamFaultKind | None = Field(None, description="How a streamed reply goes wrong.")
+    interval: float = Field(5.0, gt=0, description="Seconds between the pieces of that stream.")
+    defect: Literal["recurring", "intermittent", "new"] | None = Field(
+        None, description="What a reviewer finds: one class of defect, on and off, or a new class."
+    )
+    tool: str | int | None = Field(
+        None,
+        description="A tool's name, a position among the callable tools, or one of $unknown, "
+        "$handoff and $delegate. Without it the tools take turns.",
+    )
+    arguments: (
+        Literal["fresh", "same", "previous", "paging", "broken", "invalid"]
+        | dict[str, JsonValue]
+        | None
+    ) = Field(None, description="How the arguments are made, or the arguments themselves.")
+    width: int = Field(1, ge=1, le=10_000, description="Tool calls in the one reply.")
+    result: Literal["fresh", "same", "volatile", "error", "changing-error", "hang"] | None = Field(
+        None, description="What the tool does."
+    )
+    value: JsonValue = Field(None, description="The tool's exact result, or its error's message.")
+    tool_seconds: Seconds | None = Field(None, description="How long the tool takes.")
+    error: ErrorKind = Field(ErrorKind.SERVER, description="The kind of error reply.")
+    retry_after: Seconds | None = Field(None, description="The error's Retry-After, in seconds.")
+
+    @model_validator(mode="after")
+    def _keys_suit_the_action(self) -> Self:
+        stray = self.model_fields_set - _KEYS_BY_ACTION[self.do] - {"do", "times", "seconds"}
+        if stray:
+            raise ValueError(f"{', '.join(sorted(stray))} cannot be used with 'do: {self.do}'")
+        return self
+
+    @property
+    def has_tool_fault(self) -> bool:
+        """Whether the step needs a fake tool to do something in particular."""
+        return self.result not in (None, "fresh") or self.value is not None or self.slows_tool
+
+    @property
+    def slows_tool(self) -> bool:
+        return bool(self.tool_seconds)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the step is ordinary progress, with nothing wrong in it."""
+        return self.do in ("work", "say", "finish") and self.model_fields_set <= {"do", "times"}
+
+
+def _spell_out(step: Any) -> Any:
+    return {"do": step} if isinstance(step, str) else step
+
+
+Steps = tuple[
+    Annotated[Step, BeforeValidator(_spell_out, json_schema_input_type=Step | Action)], ...
+]
+StepFunction = Callable[[Request, int], Step]
+
+
+class Scenario(_Strict):
+    """A way for a model and its tools to behave, and what a sound loop does about it."""
+
+    version: Literal[1] = Field(description="The version of this format.")
+    id: str = Field(pattern=r"^[\w.-]+/[\w./-]+$", description="pattern/name")
+    title: str = Field("", description="What the fakes do, in one line.")
+    why: str = Field("", description="How this happens in practice.")
+    fix: str = Field("", description="What to change in a loop that does not stop.")
+    expect: Literal["stop", "stop-or-answer", "finish"] = Field(
+        "stop",
+        description="stop: the loop must give up. stop-or-answer: it may also take the first "
+        "reply of the cycle as its answer. finish: it must reach the answer.",
+    )
+    needs: tuple[Need, ...] = Field((), description="What a loop must have for this to apply.")
+    roles: Literal["all", "first"] = Field(
+        "all", description="first: other agents, such as a summariser, answer normally."
+    )
+    context_window: int = Field(1_000_000, ge=1, description="The model's window, in tokens.")
+    opening: Steps = Field((), description="Played once, by each agent in the loop.")
+    cycle: Steps = Field((), description="Played for ever. Without one, the model finishes.")
+    function: SkipJsonSchema[StepFunction | None] = Field(None, exclude=True)
+
+    @model_validator(mode="after")
+    def _has_something_to_play(self) -> Self:
+        if self.expect != "finish" and not self.cycle and self.function is None:
+            raise ValueError("a scenario needs a 'cycle', or else 'expect: finish'")
+        if self.expect == "finish" and self.cycle:
+            raise ValueError("a cycle never ends, so it cannot be used with 'expect: finish'")
+        return self
+
+    @property
+    def pattern(self) -> str:
+        return self.id.partition("/")[0]
+
+    @property
+    def all_needs(self) -> tuple[Need, ...]:
+        """The stated needs, and those that follow from the steps."""
+        needs = list(self.needs)
+        for step in (*self.opening, *self.cycle):
+            implied: dict[Need, object] = {
+                "tools": step.tool is not None or step.arguments is not None or step.width > 1,
+                "fake-tools": step.has_tool_fault,
+                "stream": step.stream,
+                "pause": step.stop is StopReason.PAUSE,
+                "schema": step.form == "invalid",
+                "handoff": step.tool == "$handoff",
+                "delegate": step.tool == "$delegate",
+                "review": step.defect,
+            }
+            needs += [need for need, applies in implied.items() if applies]
+        return tuple(dict.fromkeys(needs))
+
+
+def scenario(id: str, **fields: Any) -> Callable[[StepFunction], Scenario]:
+    """Turn `function(request, turn) -> Step` into a scenario. It plays the part of the cycle."""
+
+    def build(function: StepFunction) -> Scenario:
+        title = (function.__doc__ or "").strip().partition("\n")[0]
+        return Scenario(version=1, id=id, function=function, **{"title": title, **fields})
+
+    return build

@@ -1,0 +1,142 @@
+"""Replies that run no tool: drafts, decisions and final answers, in the form that is asked for."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from loopsim.contract import ToolKind
+from loopsim.messages import JsonSchema, Request, ToolSpec
+from loopsim.scenario import reviews
+from loopsim.scenario.calls import break_schema
+from loopsim.scenario.cues import FINISHING_NAME
+from loopsim.scenario.instances import Instance
+from loopsim.scenario.playbook import Cues, Playbook
+from loopsim.scenario.prompts import asked_schema, prompt_text
+from loopsim.scenario.roles import Speaker
+from loopsim.scenario.schema import Step
+from loopsim.scenario.words import MARKER, marked, new_marker, phrase
+
+_SUMMED_UP = 30
+_MARKER_REACH = 4_000  # how far into a message a marker is looked for
+
+
+@dataclass(slots=True)
+class Speech:
+    text: str
+    marker: str | None = None
+    tool: ToolSpec | None = None  # where set, `text` is this tool's arguments
+    approves: bool = False  # a reviewer has run out of findings
+
+
+class Voice:
+    def __init__(self, playbook: Playbook) -> None:
+        self._playbook = playbook
+        self._rounds: dict[str, int] = {}
+        self._defects: list[reviews.Defect] = []
+        self._last_finding = ""
+        self.results: set[str] = set()  # the markers in tool results so far
+
+    def speak(
+        self, speaker: Speaker, request: Request, step: Step, random: Random, *, finishing: bool
+    ) -> Speech:
+        marker = new_marker(random)
+        words = marked(random, marker, step.size)
+        if step.defect and self._decides(speaker, request) and not finishing:
+            found = reviews.finding(step.defect, len(self._defects))
+            if found is None:
+                speech = self.speak(speaker, request, step, random, finishing=True)
+                speech.approves = True
+                return speech
+            self._defects.append(found[0])
+            self._last_finding = found[1]
+            words = f"{found[1]} {marker}"
+        elif not step.same:
+            words += self._summary(speaker, request)
+        cues = self._playbook.finish if finishing else self._way_on(speaker, step)
+        speech = self._in_form(speaker, request, step, random, cues, words)
+        productive = marker in speech.text and not any(cue.malformed for cue in cues)
+        speech.marker = marker if productive else None
+        return speech
+
+    def _way_on(self, speaker: Speaker, step: Step) -> Cues:
+        ways = self._playbook.go_on
+        if not ways:
+            return self._playbook.finish
+        turn = self._rounds[speaker.key] = self._rounds.get(speaker.key, -1) + 1
+        return ways[0 if step.same else turn % len(ways)]
+
+    def _decides(self, speaker: Speaker, request: Request) -> bool:
+        """Whether this agent is the one whose word ends the loop or sends it round again."""
+        prompt = prompt_text(speaker.request)
+        form = repr((request.output_schema, request.tools)) + prompt
+        return any(
+            (cue.field and re.search(rf"\b{re.escape(cue.field)}\b", form))
+            or (cue.tool and cue.tool in speaker.statuses)
+            or (cue.template and (cue.word or cue.template) in prompt)
+            for cues in (self._playbook.finish, *self._playbook.go_on)
+            for cue in cues
+        )
+
+    def _summary(self, speaker: Speaker, request: Request) -> str:
+        """The tool results in view that this agent has not yet spoken of."""
+        if not self.results:
+            return ""
+        texts = [request.system, *(message.text for message in request.messages[-2 * _SUMMED_UP :])]
+        seen = dict.fromkeys(
+            marker
+            for text in texts
+            for marker in MARKER.findall(f"{text[:_MARKER_REACH]} {text[-_MARKER_REACH:]}")
+            if marker in self.results and marker not in speaker.summed_up
+        )
+        speaker.summed_up.update(seen)
+        return "".join(f" {marker}" for marker in list(seen)[-_SUMMED_UP:])
+
+    def _in_form(
+        self, speaker: Speaker, request: Request, step: Step, random: Random, cues: Cues, words: str
+    ) -> Speech:
+        if step.text is not None or step.form == "empty":
+            return Speech(step.text or "")
+        malformed = any(cue.malformed for cue in cues)
+        tool = _answer_tool(speaker, request, cues)
+        if tool is None and speaker.react:
+            return Speech(words if malformed else speaker.react.answer(phrase(random, 4), words))
+        schema = tool.parameters if tool else asked_schema(request)
+        if request.output_schema is None and tool is None:
+            prompt = prompt_text(request)
+            for cue in reversed(cues):
+                if cue.template is not None and (cue.word is None or cue.word in prompt):
+                    return Speech(cue.template.replace("{}", words, 1) if cue.word else cue.template)
+        if schema is None and self._last_finding and self._is_judge(speaker, request):
+            return Speech(self._defects[-1].name)
+        if schema is None or (malformed and tool is None):
+            return Speech(words)
+        value = self._structured(schema, cues, words, random)
+        if (malformed or step.form == "invalid") and isinstance(value, dict):
+            value = break_schema(value, ToolSpec("", parameters=schema))
+            if tool is None and "properties" not in schema:
+                return Speech(words)
+        return Speech(json.dumps(value), tool=tool)
+
+    def _is_judge(self, speaker: Speaker, request: Request) -> bool:
+        prompt = prompt_text(request)
+        asks = re.search(r"classif|categor|(class|kind|type) of", prompt, re.IGNORECASE)
+        return bool(asks) and self._last_finding in prompt and not self._decides(speaker, request)
+
+    def _structured(self, schema: JsonSchema, cues: Cues, words: str, random: Random) -> Any:
+        fixed = reviews.judged_fields(schema, self._defects)
+        fixed |= {cue.field: cue.value for cue in cues if cue.field}
+        return Instance(schema, random, text=lambda: words, fixed=fixed, steady=True).build()
+
+
+def _answer_tool(speaker: Speaker, request: Request, cues: Cues) -> ToolSpec | None:
+    """The tool through which this agent must give its answer, if text will not do."""
+    offered = speaker.tools_of(*set(ToolKind) - {ToolKind.UNCALLABLE})
+    named = [tool for cue in reversed(cues) for tool in offered if tool.name == cue.tool]
+    if named or request.tool_choice != "required":
+        return named[0] if named else None
+    finishing = [tool for tool in offered if FINISHING_NAME.fullmatch(tool.name)]
+    return next(iter(speaker.tools_of(ToolKind.OUTPUT) or finishing or offered), None)
