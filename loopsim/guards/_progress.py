@@ -103,7 +103,7 @@ class ProgressDetector:
         is_poll = tool is not None and not step.failed and (waited or tool in self._polling)
         found = None if is_poll else self._repeat(step)
         if not (found or is_poll or same_reply):
-            found = self._near_repeat(step)
+            found = self._same_error(step) if step.failed else self._near_repeat(step)
         self._recent.appendleft(step)
         if found:
             weight, stall = found
@@ -131,21 +131,24 @@ class ProgressDetector:
                 return weight, Stall("repeat", f"{what} again, with nothing new in between")
         return None
 
-    def _near_repeat(self, step: Step) -> tuple[float, Stall] | None:
+    def _same_error(self, step: Step) -> tuple[float, Stall] | None:
         tuning = self._tuning
-        # Look back to the last new step; for an error, an older one may since have been mended.
-        for earlier in islice(self._recent, self._since_new + (not step.failed)):
-            if earlier.tool != step.tool or earlier.failed != step.failed:
-                continue
-            if step.failed:
-                if step.error_class == earlier.error_class:
-                    close = similar(step.action, earlier.action, tuning.similarity)
-                    reason = f"{step.tool} keeps failing in the same way: {step.result[:100]!r}"
-                    weight = tuning.reworded if close else tuning.same_error
-                    return weight, Stall("same-error", reason)
-            elif self._rewords(step, earlier):
+        for earlier in islice(self._recent, self._since_new):
+            if earlier.failed and (earlier.tool, earlier.error_class) == (
+                step.tool,
+                step.error_class,
+            ):
+                close = similar(step.action, earlier.action, tuning.similarity)
+                reason = f"{step.tool} keeps failing in the same way: {step.result[:100]!r}"
+                return tuning.reworded if close else tuning.same_error, Stall("same-error", reason)
+        return None
+
+    def _near_repeat(self, step: Step) -> tuple[float, Stall] | None:
+        # A call is compared only with the one before: edits between test runs look alike too.
+        for earlier in islice(self._recent, 1 if step.tool else self._since_new + 1):
+            if earlier.tool == step.tool and self._rewords(step, earlier):
                 what = f"reworded calls to {step.tool}" if step.tool else "reworded messages"
-                return tuning.reworded, Stall("near-repeat", f"{what} bring nothing new")
+                return self._tuning.reworded, Stall("near-repeat", f"{what} bring nothing new")
         return None
 
     def _rewords(self, step: Step, earlier: Step) -> bool:

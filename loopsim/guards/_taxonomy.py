@@ -9,7 +9,9 @@ DEFECT_CLASSES: Mapping[str, str] = {
     "input-validation": r"validat|unchecked (?:input|argument|param)|malformed|bad input"
     r"|(?:input|argument|parameter)s? (?:is|are) (?:not|never) checked",
     "null-handling": r"null|\bnil\b|(?-i:\bNone\b(?! of))|nonetype|undefined|missing value",
-    "error-handling": r"(?:error|exception|failure)s? (?:handling|path|(?:is|are) (?:\w+ )?ignored)"
+    "error-handling": r"(?:error|exception|failure)s? (?:handling|path)"
+    r"|(?:error|exception|failure).{0,50}(?:ignored|discarded|dropped|hidden|suppressed)"
+    r"|(?:ignor|discard|hid|suppress)\w* (?:\w+ ){0,3}(?:error|exception|failure)"
     r"|un(?:handled|caught)|swallow|bare except|try/(?:except|catch)|(?:not|never) caught"
     r"|silently (?:ignor|fail)|fails silently|handle (?:\w+ ){0,2}(?:error|exception|failure)",
     "injection": r"injection|\bxss\b|unescaped|unsaniti[sz]ed|parameteri[sz]|bound parameter"

@@ -31,7 +31,7 @@ def edit_then_test(receipt):
     def step(n):
         if n % 2:
             return "bash", {"command": "pytest"}, "FAILED test_a - AssertionError"
-        return "edit", {"path": "errors.py", "new": f"x = {noise(n).hex}"}, receipt
+        return "edit", {"path": "errors.py", "new": f"limit = compute({noise(n).hex[:5]})"}, receipt
 
     return step
 
@@ -61,6 +61,7 @@ HEALTHY = {
     "growing queue": lambda n: ("status", {}, {"paid": n, "error": None}),
     "batch of writes": lambda n: ("add", {"title": f"standup {noise(n)}"}, "ok"),
     "edit, test": edit_then_test(""),
+    "edit with an unusual receipt": edit_then_test("1 hunk"),
     "edit quoting an error": edit_then_test("Edited errors.py: raise ValueError"),
     "one label for new inputs": lambda n: (None, None, f"review number {n}", "positive"),
     "change deep in a result": lambda n: ("read", {}, "a " * 5000 + str(n) + " b" * 5000),
