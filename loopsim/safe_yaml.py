@@ -15,9 +15,16 @@ class YamlLimitError(yaml.MarkedYAMLError):
     """The document is past a limit on its size, its nesting or its aliases."""
 
 
-def load_yaml(
-    text: str, *, max_nodes: int = MAX_NODES, loader: type[yaml.CSafeLoader] = yaml.CSafeLoader
-) -> Any:
+class Loader(yaml.CSafeLoader):
+    """Most nodes are strings, which need none of the constructor's bookkeeping."""
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if node.tag == "tag:yaml.org,2002:str" and isinstance(node.value, str):
+            return node.value
+        return super().construct_object(node, deep)
+
+
+def load_yaml(text: str, *, max_nodes: int = MAX_NODES, loader: type[Loader] = Loader) -> Any:
     """One document as plain data. An alias counts as a copy of all that it stands for."""
     try:
         _check_limits(text, max_nodes)

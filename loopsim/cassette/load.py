@@ -24,7 +24,7 @@ from loopsim.cassette.model import (
     Exchange,
     ToolResult,
 )
-from loopsim.safe_yaml import YamlLimitError, load_yaml
+from loopsim.safe_yaml import Loader, YamlLimitError, load_yaml
 from loopsim.wire.jsontext import SHAPE_ERRORS, Json
 
 MAX_NODES = 2_000_000
@@ -32,7 +32,7 @@ _TIMES = ("started", "seconds")
 _STILL_RECORDING = re.compile(r"^  entries: null$", re.M)
 
 
-class _Loader(yaml.CSafeLoader):
+class _Loader(Loader):
     """Reads the harmless Python tags that vcrpy writes, as plain data."""
 
 

@@ -169,7 +169,8 @@ def _replace(pieces: list[str], spans: list[Span]) -> list[str]:
         while merged and merged[-1][0] < piece_end:
             start, end = merged.pop()
             # A number stays a number, or the JSON around it would break.
-            stand_in = "9" * (end - start) if whole[start:end].isdigit() else PLACEHOLDER
+            is_number = whole[start:end].isdigit() and whole[max(0, start - 1) : start] in " :,["
+            stand_in = "9" * (end - start) if is_number and start else PLACEHOLDER
             kept += [whole[position:start], stand_in]
             position = end
         result.append("".join(kept) + whole[position:piece_end])

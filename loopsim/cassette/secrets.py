@@ -39,7 +39,7 @@ _FIELDS = (
     "api_key|apiKey|api-key|access_token|refresh_token|id_token|authorization_token|client_secret"
     "|private_key|password|safety_identifier|organization_id|account_id"
 )
-# Each starts with fixed text, which the regex engine finds quickly. A group narrows the secret.
+# Most start with fixed text, which the regex engine finds quickly. The last group is the secret.
 SHAPES = tuple(
     re.compile(pattern)
     for pattern in (
@@ -56,10 +56,11 @@ SHAPES = tuple(
         r"proj_[A-Za-z0-9]{20,}",
         r"eyJ(?<![A-Za-mo-z0-9_-]eyJ)[\w-]{10,4096}+\.eyJ[\w-]+\.[\w-]+",
         r"Bearer ([\w.~+/=-]{16,})",
-        r'-----BEGIN [A-Z ]*PRIVATE KEY-----[^"]{1,8192}?-----END [A-Z ]*PRIVATE KEY-----',
+        r'-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^"-]|-(?!----))++-----END [A-Z ]*PRIVATE KEY-----',
         r'://[^/:@\s"\\]{0,128}:([^/@\s"\\]{1,256})@',
-        rf'"(?:{_FIELDS}){_QUOTE}\s*:\s*{_QUOTE}([^"\\]+)',
-        rf'(?:^|[?&])(?:{_FIELDS})=([^&\s"\\]+)',
+        # A JSON field at any depth of quoting: group 1 is the backslashes before each quote.
+        rf'"(?:{_FIELDS})(\\*+)"\s*:\s*\1"((?:[^"\\]|\1\\\1["\\]|(?!\1")\\.)++)',
+        *(rf'{start}(?:{_FIELDS})=([^&\s"\\]+)' for start in ("[?&]", r"\A")),
     )
 )
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
@@ -109,17 +110,20 @@ def spellings(secret: str) -> re.Pattern[str]:
     """Matches the value as it is, JSON-escaped to any depth, or URL-escaped."""
     if _PLAIN_WORD.fullmatch(secret):  # a password of "password" must leave JSON keys alone
         return re.compile(rf"{secret}(?![a-z]|{_QUOTE}\s*:)")
-    return re.compile("".join(map(_spellings_of, secret)))
+    return re.compile("".join(map(_spellings_of, re.findall(r"(?s)\\+|.", secret))))
 
 
 def _spellings_of(char: str) -> str:
+    if char.startswith("\\"):  # a whole run of them, or the ways to divide it are exponential
+        doubled = "|".join(rf"\\{{{len(char) * times}}}" for times in (8, 4, 2, 1))
+        return f"(?:{doubled}|(?:%(?:25)?5[Cc]){{{len(char)}}})"
     if char.isascii() and char.isalnum():
         return char
     units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     forms = [
         "".join(rf"\\{{1,8}}u(?i:{unit})" for unit in units),
         "".join(f"%(?:25)?(?i:{byte:02x})" for byte in char.encode(errors="surrogateescape")),
-        rf"\\{{0,7}}{re.escape(char)}" if char in '"/\\' else re.escape(char),
+        rf"\\{{0,7}}{re.escape(char)}" if char in '"/' else re.escape(char),
     ]
     if char in _SHORT_ESCAPES:
         forms.append(rf"\\{{1,8}}{_SHORT_ESCAPES[char]}")

@@ -87,7 +87,7 @@ class Comparer:
         return None
 
     def same_text(self, recorded: str, live: str) -> bool:
-        return self.aligned(recorded, live) == recorded
+        return recorded == PLACEHOLDER or self.aligned(recorded, live) == recorded
 
     def aligned(self, recorded: str, live: str) -> str:
         """`live` with the recorded volatile values in place of its own, up to the first change."""

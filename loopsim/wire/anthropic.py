@@ -286,10 +286,13 @@ class Anthropic(Api):
             calls = [_read_call(block) for block in blocks if block.get("type") == "tool_use"]
             history.add_assistant(text, calls)
         elif role == "user":
-            results = [(i, b) for i, b in enumerate(blocks) if b.get("type") == "tool_result"]
-            for position, block in results:
-                self._read_result(block, position, history)
-            if text or not results:
+            for position, block in enumerate(blocks):
+                if block.get("type") == "tool_result":
+                    self._read_result(block, position, history)
+                else:
+                    self.require_results(history)  # they come before anything else
+            if text or not any(block.get("type") == "tool_result" for block in blocks):
+                self.require_results(history)
                 history.add_user(text)
         elif role == "system":
             history.add_system(text)

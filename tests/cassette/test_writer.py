@@ -192,6 +192,24 @@ def test_escaped_secrets(escape):
     assert scrubbed == escape("a __SCRUBBED__ b")
 
 
+@pytest.mark.parametrize("value", ["1234", 'a"b\\', "two\nlines é"])
+def test_secret_fields_at_any_depth_of_quoting(value):
+    text, expected = ({"password": given, "next": "kept"} for given in (value, "__SCRUBBED__"))
+    for _ in range(3):
+        text, expected = json.dumps(text), json.dumps(expected)
+        assert Scrubber({}).text(text) == expected
+
+
+def test_a_private_key():
+    key = "-----BEGIN RSA PRIVATE KEY-----\nDEK-Info: a\nMIIE\n-----END RSA PRIVATE KEY-----"
+    assert Scrubber({}).text(json.dumps([key, "kept"])) == '["__SCRUBBED__", "kept"]'
+
+
+def test_a_secret_number_stays_a_number():
+    scrubbed = Scrubber({"AWS_ACCOUNT_ID": "123456789012"}).text('[123456789012, "123456789012"]')
+    assert json.loads(scrubbed) == [999999999999, "__SCRUBBED__"]
+
+
 def test_ordinary_text_is_left_alone():
     environ = {
         "MAX_TOKENS": "10000000",

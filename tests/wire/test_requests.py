@@ -121,6 +121,16 @@ def test_anthropic_joins_neighbouring_user_messages():
     assert sdk.ask().text == "Done."
 
 
+def test_anthropic_wants_results_before_any_text():
+    sdk = connect("anthropic", Server(calling("a"), DONE))
+    sdk.answer(sdk.ask(), ["one"])
+    sdk.history[-1]["content"].append({"type": "text", "text": "Wrap up."})
+    assert sdk.ask().text == "Done."
+    sdk.history[-1]["content"].reverse()
+    with pytest.raises(anthropic.BadRequestError, match="without `tool_result` blocks"):
+        sdk.ask()
+
+
 def test_gemini_joins_neighbouring_results_but_counts_them():
     sdk = connect("gemini", Server(calling("a", "b"), DONE))
     sdk.answer(sdk.ask(), ["one", "two"])
