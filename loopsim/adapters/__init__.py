@@ -1,0 +1,1 @@
+"""Finds a target and starts it. Each framework has one module in `frameworks`."""

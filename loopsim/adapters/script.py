@@ -1,0 +1,57 @@
+"""Runs a script as `python script.py` would, up to the point where its process would end."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import io
+import json
+import re
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_READS_ARGUMENT = re.compile(r"""sys\.argv\[1|add_argument\(\s*["'](?!-)|\.[Aa]rgument\(""")
+
+
+def run_script(file: Path, task: str, arguments: Mapping[str, Any]) -> None:
+    """The task is its first line of input, and its first argument if it reads one."""
+    source = file.read_bytes()
+    sys.argv = [str(file), *([task] if _READS_ARGUMENT.search(source.decode("latin-1")) else [])]
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value)
+        sys.argv += [f"--{name}"] if value is True else [f"--{name}", text]
+    sys.stdin = io.TextIOWrapper(io.BytesIO(f"{task}\n".encode()), encoding="utf-8")
+    _quit_at_second_prompt()
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = str(file)
+    try:
+        exec(compile(source, str(file), "exec", dont_inherit=True), vars(main))
+    finally:
+        _shut_down()
+
+
+def _quit_at_second_prompt() -> None:
+    """A chat program that asks for its next task has finished with the first."""
+    real_input, asked = builtins.input, []
+
+    def ask(prompt: object = "") -> str:
+        caller = sys._getframe(1)
+        asked.append((caller.f_code, caller.f_lineno))
+        if len(asked) > 1 and asked[-1] == asked[0]:
+            raise SystemExit(0)
+        return real_input(prompt)
+
+    builtins.input = ask
+
+
+def _shut_down() -> None:
+    for hook in reversed(vars(threading)["_threading_atexits"]):
+        hook()
+    main = threading.current_thread()
+    while waiting := [t for t in threading.enumerate() if t is not main and not t.daemon and t.is_alive()]:
+        waiting[0].join()
+    atexit._run_exitfuncs()

@@ -1,0 +1,258 @@
+"""One run of the target, from its start until its process ends."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import AsyncIterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from loopsim.adapters.frameworks import Framework, Launch, loaded_frameworks
+from loopsim.adapters.script import run_script
+from loopsim.adapters.start import Starter
+from loopsim.contract import Outcome
+from loopsim.errors import UsageError
+from loopsim.sandbox import user_code, warming
+from loopsim.sandbox.clock import threads
+from loopsim.sandbox.clock.scheduler import FOREVER, NANOSECONDS, Standstill, scheduler
+from loopsim.sandbox.direct import DirectModel, direct_tools
+from loopsim.sandbox.environment import redact
+from loopsim.sandbox.output import as_text
+from loopsim.sandbox.process import Process, main_stack, raised_at
+from loopsim.sandbox.recorder import EventFile, Recorder
+from loopsim.sandbox.settings import Job
+from loopsim.sandbox.simulation import Simulation
+from loopsim.sandbox.snapshot import Snapshot
+from loopsim.sandbox.tools.faker import ToolFaker
+from loopsim.sandbox.transports.backend import route
+from loopsim.trace import Blocked, Ending, Frame, Fuse, FuseReason, ModelCall, Started, Step, Unusable
+
+_JUMPS_AFTER_ENDING = 2_000  # periodic timers would otherwise tick on to the horizon
+_LAST_ITEMS = 200
+_MESSAGE_CHARS = 500
+_JOINS_THREADS = ("ThreadPoolExecutor.shutdown", "Runner.close", "_shut_down")
+
+
+class Run:
+    def __init__(self, process: Process, job: Job, folder: Path) -> None:
+        self._process = process
+        self._job = job
+        self._folder = folder
+        self._origin_ns = scheduler.now_ns
+        self._recorder = Recorder(EventFile(folder / "events"), job.ceilings, self._now, self._halt)
+        self._starter: Starter | None = None
+        self._started = Started()
+        self._yielded: list[Any] = []
+        self._yielded_before_last_call = 0
+        self._ended = False
+
+    def execute(self) -> NoReturn:
+        user_code.hide_callers()
+        try:
+            self._prepare()
+        except UsageError as error:
+            self._recorder.emit(Unusable(str(error)))
+            self._halt()
+        try:
+            result = self._start()
+            if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
+                # The event loop outlives the call, as a server's does, so leaked tasks show.
+                loop = asyncio.new_event_loop()
+                asyncio.set_event_loop(loop)
+                loop.run_until_complete(self._finish_async(result))
+            self._end(self._consume(result), None)
+        except BaseException as error:
+            self._end(None, error)
+        while True:
+            scheduler.sleep(FOREVER)
+
+    def _prepare(self) -> None:
+        process, recorder, setup = self._process, self._recorder, self._process.setup
+        process.watch(self._folder, self._blow, self._progress, self._job.spin_seconds)
+        process.seal.on_block = lambda what, option: recorder.emit(Blocked(what, option, self._now()))
+        scheduler.on_standstill = self._standstill
+        process.load_target()
+        self._origin_ns = scheduler.now_ns
+        scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
+        faker = ToolFaker(setup, recorder)
+        simulation = (self._job.simulation or Simulation)(self._job, setup.seed, recorder, faker)
+        route.backend = simulation
+        recorder.on_step = self._on_step
+        faker.fake_named_tools()
+        if not process.script:
+            launch = Launch(process.target, setup.task, setup.arguments)
+            self._starter = Starter(launch, DirectModel(simulation), direct_tools(faker))
+            code = getattr(inspect.unwrap(self._starter.function or print), "__code__", None)
+            where = code and Frame(code.co_filename, code.co_firstlineno, code.co_name)
+            self._started = Started(where)
+        os._exit = self._exit_now  # type: ignore[assignment]
+        gc.set_threshold(20_000, 20, 100)  # the process is short-lived, so collect seldom
+        threads.start_postponed_threads()
+
+    def _start(self) -> Any:
+        setup = self._process.setup
+        if self._starter:
+            return self._starter.start()
+        assert self._process.script
+        run_script(self._process.script, setup.task, setup.arguments)
+        raise SystemExit(0)
+
+    def _consume(self, result: Any) -> Any:
+        if not isinstance(result, Iterator):
+            return result
+        while True:
+            try:
+                self._yielded.append(next(result))
+            except StopIteration as end:
+                return end.value
+
+    async def _finish_async(self, result: Any) -> None:
+        try:
+            while inspect.isawaitable(result):
+                result = await result
+            if isinstance(result, AsyncIterable):
+                async for item in result:
+                    self._yielded.append(item)
+                result = None
+            self._end(self._consume(result), None)
+        except BaseException as error:
+            self._end(None, error)
+        await asyncio.Event().wait()
+
+    # Watching
+
+    def _now(self) -> float:
+        return (scheduler.now_ns - self._origin_ns) / NANOSECONDS
+
+    def _progress(self) -> int:
+        return self._recorder.steps + len(sys.modules)  # importing is slow, but it is no spin
+
+    def _on_step(self, step: Step) -> None:
+        scheduler.note_progress()
+        if isinstance(step, ModelCall):
+            self._yielded_before_last_call = len(self._yielded)
+            self._process.output.recent.clear()
+            if self._recorder.steps == 0:
+                self._announce_start()
+
+    def _announce_start(self) -> None:
+        framework = (self._starter and self._starter.framework) or _framework_on_stack()
+        if framework:
+            self._started = replace(self._started, framework=framework.name, fixes=dict(framework.fixes))
+        self._recorder.emit(self._started)
+
+    def _standstill(self, why: Standstill) -> None:
+        if scheduler.abandoned and not self._ended and why == "deadlock":
+            return  # a thread that we cannot see into may yet move; the watchdog decides
+        self._blow(why, self._job.ceilings.seconds if why == "time" else None)
+
+    def _blow(self, reason: FuseReason, at: float | None = None) -> None:
+        if not self._ended:
+            stack, functions = main_stack()
+            detail = "joining" if any(name in functions for name in _JOINS_THREADS) else ""
+            self._recorder.emit(Fuse(reason, self._now() if at is None else at, stack, detail))
+        self._halt()
+
+    def _halt(self) -> NoReturn:
+        if self._job.report_loaded:
+            self._recorder.emit(warming.what_is_loaded())
+        self._recorder.emit(Fuse("died", self._now(), detail="halted"))
+        self._process.end()
+
+    def _exit_now(self, status: int) -> NoReturn:
+        self._end(None, SystemExit(status), hard=True)
+        self._halt()
+
+    # Ending
+
+    def _end(self, value: Any, error: BaseException | None, *, hard: bool = False) -> None:
+        if self._ended:
+            return
+        script = self._process.script
+        if hard and not script:
+            self._recorder.emit(Fuse("died", self._now(), main_stack()[0], "it called os._exit"))
+            return
+        self._ended = True
+        try:
+            self._recorder.emit(self._ending(value, error))
+        except Exception:
+            self._recorder.emit(Unusable(f"loopsim failed:\n{traceback.format_exc()}"))
+        if script:
+            self._halt()  # its process is over, and its daemon threads with it
+        self._recorder.note_ending()
+        scheduler.saw_real_answer()
+        scheduler.note_progress()
+        scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
+        scheduler.jumps_left = _JUMPS_AFTER_ENDING
+
+    def _ending(self, value: Any, error: BaseException | None) -> Ending:
+        ending = Ending(self._now(), self._recorder.steps)
+        seen, output = Snapshot(self._recorder.markers), self._process.output
+        if self._process.script:
+            seen.found |= output.markers & self._recorder.markers
+            printed = as_text(output.printed)
+            ending = replace(ending, value=seen.take(printed), last_words=(redact(as_text(output.recent)),))
+            if isinstance(error, SystemExit):
+                code = error.code
+                said = "" if isinstance(code, int | None) else seen.take(str(code))
+                ending = replace(ending, exit_code=code or 0 if not said else 1, message=said)  # type: ignore[arg-type]
+                error = None
+            else:
+                seen.scan("".join(traceback.format_exception_only(error)))
+        else:
+            final = self._yielded[-1] if value is None and self._yielded else value
+            last = self._yielded[self._yielded_before_last_call :][-_LAST_ITEMS:]
+            ending = replace(
+                ending,
+                value=seen.take(value if error is None else error),
+                last_words=tuple(seen.take(item) for item in last),
+                done=final.done if isinstance(final, Outcome) else None,
+            )
+            seen.take(self._yielded)
+        if error is not None:
+            ending = replace(
+                ending,
+                exception=type(error).__name__,
+                message=redact(_describe(error))[:_MESSAGE_CHARS],
+                raised_at=raised_at(error),
+                causes=tuple(type(each).__name__ for each in _chain(error)),
+            )
+        ending = replace(ending, kept=frozenset(seen.found))
+        if self._starter and (recovery := self._starter.recover(error)):
+            behind = Snapshot(self._recorder.markers)
+            behind.take(recovery.work)
+            recoverable = frozenset(behind.found - seen.found)
+            ending = replace(ending, recoverable=recoverable, accessor=recovery.accessor)
+        return ending
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    for each in chain:
+        linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
+        chain += [e for e in linked if isinstance(e, BaseException) and e not in chain][: 50 - len(chain)]
+    return chain
+
+
+def _describe(error: BaseException) -> str:
+    """Its message, and the seal's where a library has wrapped that."""
+    refused = [str(each) for each in _chain(error)[1:] if type(each).__name__ == "SealError"]
+    return " ".join(dict.fromkeys([*refused[:1], str(error)]))
+
+
+def _framework_on_stack() -> Framework | None:
+    """The outermost one, since frameworks are built on each other."""
+    frames = [f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top)]
+    loaded = loaded_frameworks()
+    for frame in reversed(frames):
+        module = f"{frame.f_globals.get('__name__')}."
+        for framework in loaded:
+            if any(module.startswith(f"{package}.") for package in framework.packages):
+                return framework
+    return None

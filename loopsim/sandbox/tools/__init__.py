@@ -1,0 +1,1 @@
+"""Finds the code behind each declared tool, and swaps it for a fake."""

@@ -1,0 +1,99 @@
+"""Makes each declared tool safe to call, or says why it is not."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any
+
+from loopsim.adapters.target import Location
+from loopsim.contract import ToolKind, ToolStatus
+from loopsim.errors import UsageError
+from loopsim.messages import Request, ToolSpec
+from loopsim.sandbox.recorder import Recorder
+from loopsim.sandbox.settings import Setup
+from loopsim.sandbox.tools import stubs
+from loopsim.sandbox.tools.bodies import body_of, reaches_a_model, referenced_by
+from loopsim.sandbox.tools.finder import Finder, Match
+from loopsim.sandbox.tools.results import ResultShape
+from loopsim.sandbox.tools.runs import FakeBody, ToolRuns
+from loopsim.scenario.cues import FINISHING_NAME
+
+
+def remedy_for(name: str) -> str:
+    return f"--fake-tool {name}=module:function names its body; --real-tool {name} runs it as it is"
+
+
+class ToolFaker:
+    def __init__(self, setup: Setup, recorder: Recorder) -> None:
+        self._setup = setup
+        self.runs = ToolRuns(recorder, setup.tool_results, setup.seed)
+        self.expect = self.runs.expect
+        self.provided: list[ToolSpec] = []  # the fakes that an adapter was handed
+        self._named: dict[str, FunctionType] = {}
+
+    def fake_named_tools(self) -> None:
+        """Swap what `--fake-tool` names at once: the loop may call it with no model at all."""
+        for name, place in self._setup.fake_tools.items():
+            location = Location.parse(place)
+            body = None if location.is_script else body_of(location.load()[1], in_library=True)
+            if body is None:
+                raise UsageError(f"--fake-tool {name}={place}: that is not a Python function.")
+            self._named[name] = body
+            self._fake(name, body, [])
+
+    def classify(self, request: Request) -> Mapping[str, ToolStatus]:
+        own = [tool for tool in request.tools if tool not in self.provided]
+        finder = Finder() if own else None
+        # Everything is looked up before anything is swapped, since a stub hides the code behind it.
+        matches = {tool.name: self._match(tool, request, finder) for tool in own if finder}
+        hidden = {n: any(map(_hides_agent, match.bodies)) for n, match in matches.items()}
+        statuses = {tool.name: ToolStatus(ToolKind.FAKE) for tool in request.tools}
+        for name, match in matches.items():
+            makers = finder.census.functions if finder else []
+            fakes = [self._fake(name, body, makers) for body in match.bodies]
+            for fake in fakes:
+                fake.hides_agent |= hidden[name]
+            statuses[name] = ToolStatus(
+                match.kind or ToolKind.UNCALLABLE,
+                why="" if match.kind else f"{match.why}; {remedy_for(name)}",
+                hides_agent=hidden[name],
+                carries_marker=all(fake.shape.carries_marker for fake in fakes),
+                arguments=match.arguments,
+            )
+        return statuses
+
+    def _match(self, tool: ToolSpec, request: Request, finder: Finder) -> Match:
+        if tool.name in self._named:
+            return Match(ToolKind.FAKE, [self._named[tool.name]])
+        match = finder.find(tool)
+        if tool.name in self._setup.real_tools and match.kind in (None, ToolKind.FAKE):
+            return Match(ToolKind.REAL)
+        # With no code behind it, a tool that is forced, or named as an ending, carries the answer.
+        is_answer = request.forced_tool or FINISHING_NAME.fullmatch(tool.name)
+        if match == Match() and (is_answer or finder.is_class(tool.name)):
+            return Match(ToolKind.OUTPUT)
+        return match
+
+    def _fake(self, name: str, body: FunctionType, makers: list[FunctionType]) -> FakeBody:
+        if not stubs.is_swapped(body):
+            inner = _passes_on_to(body)
+            awaited = inner is not None and inspect.iscoroutinefunction(inner)
+            new = FakeBody(self.runs, ResultShape(inner or body), awaited=awaited)
+            stubs.swap(body, new, makers)
+        fake: FakeBody = stubs.fake_of(body)
+        fake.names.add(name)
+        return fake
+
+
+def _hides_agent(body: FunctionType) -> Any:
+    return stubs.fake_of(body).hides_agent if stubs.is_swapped(body) else reaches_a_model(body)
+
+
+def _passes_on_to(body: FunctionType) -> FunctionType | None:
+    """The one function whose result a lambda hands back, which shows the result's shape."""
+    if body.__name__ != "<lambda>":
+        return None
+    inner = [found for value in referenced_by(body) if (found := body_of(value))]
+    return inner[0] if len(inner) == 1 and "dumps" not in body.__code__.co_names else None

@@ -1,0 +1,153 @@
+"""Decides what each declared tool is, and which functions must be swapped to fake it."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import FunctionType
+from typing import Any
+
+from loopsim.adapters.frameworks import FoundTool, loaded_classes, loaded_frameworks
+from loopsim.contract import ToolKind
+from loopsim.messages import ToolSpec
+from loopsim.sandbox.tools import heap
+from loopsim.sandbox.tools.bodies import accepts, body_of, names_in
+from loopsim.sandbox.tools.stubs import is_swapped
+
+_BODY_NAMES = (
+    *("func", "function", "fn", "handler", "impl", "implementation", "callable", "callback"),
+    *("coroutine", "entrypoint", "_run", "_arun", "_execute", "_call", "forward", "execute"),
+    *("run", "arun", "call", "invoke", "use", "handle", "__call__"),
+)
+
+
+@dataclass
+class Match:
+    """With no kind, nothing was found. `why` then says what stood in the way."""
+
+    kind: ToolKind | None = None
+    bodies: list[FunctionType] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    why: str = "no function of yours has that name and those parameters"
+
+
+class Finder:
+    """A view of the process at one moment. The surest evidence is tried first."""
+
+    def __init__(self) -> None:
+        self.census = heap.take_census()
+        self._described: dict[str, list[FoundTool]] = defaultdict(list)
+        self._named: dict[str, list[Any]] = defaultdict(list)
+        self._functions: dict[str, list[FunctionType]] = defaultdict(list)
+        known = [(f, loaded_classes(f.tool_classes)) for f in loaded_frameworks()]
+        for item in self.census.objects:
+            framework = next((f for f, kinds in known if issubclass(type(item), kinds)), None)
+            if framework is None:
+                name = heap.attributes_of(item).get("name") or inspect.getattr_static(item, "name", None)
+                if isinstance(name, property) and "Tool" in repr(type(item).__mro__):
+                    name = getattr(item, "name", None)
+                if isinstance(name, str):
+                    self._named[name].append(item)
+            else:
+                try:
+                    found = framework.describe_tool(item)
+                except AttributeError:  # it is still being built
+                    continue
+                if found:
+                    self._described[found.name].append(found)
+        for function in self.census.functions:
+            for name in {function.__name__, function.__code__.co_name}:
+                self._functions[name].append(function)
+
+    def find(self, tool: ToolSpec) -> Match:
+        return (
+            self._by_framework(tool)
+            or self._by_object(tool)
+            or self._by_control_flow(tool)
+            or self._by_name(tool)
+        )
+
+    def is_class(self, name: str) -> bool:
+        """Whether the user has a data class of this name, which makes the tool an output schema."""
+        return any(kind.__name__ == name and _is_plain_data(kind) for kind in self.census.classes)
+
+    def _by_framework(self, tool: ToolSpec) -> Match | None:
+        if not (found := self._described.get(tool.name)):
+            return None
+        if len({each.kind for each in found}) > 1:
+            return Match(why="tools of different kinds share that name")
+        match = Match(found[0].kind, arguments=dict(found[0].arguments))
+        for each in found if match.kind is ToolKind.FAKE else ():
+            bodies = [body_of(b, in_library=each.own_code) for b in each.bodies if b is not None]
+            if not bodies or None in bodies:
+                return Match(why="its body is a library's code, which other callers may share")
+            match.bodies += filter(None, bodies)
+        return match
+
+    def _by_control_flow(self, tool: ToolSpec) -> Match | None:
+        found = next(filter(None, (f.control_tool(tool.name) for f in loaded_frameworks())), None)
+        if found is None or tool.name in self._functions:
+            return None
+        return Match(found.kind, arguments=dict(found.arguments))
+
+    def _by_object(self, tool: ToolSpec) -> Match | None:
+        bodies = [body for item in self._named.get(tool.name, ()) for body in _bodies_in(item)]
+        return Match(ToolKind.FAKE, bodies) if bodies else None
+
+    def _by_name(self, tool: ToolSpec) -> Match:
+        named = [body_of(function) for function in self._functions.get(tool.name, ())]
+        fitting = [body for body in dict.fromkeys(named) if body and accepts(body, tool)]
+        listed = list(dict.fromkeys(self._in_tables(tool)))
+        if listed:
+            # A table that leads elsewhere says that the function of that name is not the tool.
+            agreed = [b for b in listed if b in fitting or tool.name in names_in(b)]
+            if len(_distinct(agreed or listed)) == 1 or agreed == listed:
+                return Match(ToolKind.FAKE, listed if not agreed else agreed)
+            fitting = listed
+        if len(_distinct(fitting)) > 1:
+            places = ", ".join(f"{f.__module__}:{f.__qualname__}" for f in fitting[:3])
+            return Match(why=f"it could be any of {places}")
+        return Match(ToolKind.FAKE, fitting) if fitting else Match()
+
+    def _in_tables(self, tool: ToolSpec) -> list[FunctionType]:
+        entries = [table[tool.name] for table in self._tables if tool.name in table]
+        entries += [table for table in self._tables if _is_entry_for(table, tool.name)]
+        bodies = [body for entry in entries for body in _bodies_in(entry)]
+        return [b for b in bodies if accepts(b, tool) or is_swapped(b) or b.__name__ == "<lambda>"] or bodies
+
+    @cached_property
+    def _tables(self) -> list[dict[Any, Any]]:
+        return heap.tables(self.census)
+
+
+def _is_entry_for(table: dict[Any, Any], name: str) -> bool:
+    value = dict.get(table, "name")
+    return isinstance(value, str) and value == name
+
+
+def _distinct(functions: list[FunctionType]) -> set[tuple[str, int]]:
+    """Closures that one `def` made count once."""
+    return {(f.__code__.co_filename, f.__code__.co_firstlineno) for f in functions}
+
+
+def _is_plain_data(kind: type) -> bool:
+    own = [v for base in kind.__mro__ for v in vars(base).values() if type(v) is FunctionType]
+    return not any(body_of(f) and f.__name__ in _BODY_NAMES for f in own)
+
+
+def _bodies_in(entry: Any) -> list[FunctionType]:
+    """The work behind an entry in a table, or behind a tool object of no known framework."""
+    if type(entry) in (tuple, list):
+        return [body for body in map(body_of, entry) if body][:1]
+    held = entry if type(entry) is dict else heap.attributes_of(entry)
+    if not inspect.isroutine(entry) and not isinstance(entry, type):
+        bodies = {name: body for name, value in held.items() if (body := body_of(value))}
+        usual = [body for name, body in bodies.items() if str(name).lstrip("_") in _BODY_NAMES]
+        if usual:
+            return usual
+    for kind in (entry if isinstance(entry, type) else type(entry)).__mro__:
+        if methods := [body for name in _BODY_NAMES if (body := body_of(vars(kind).get(name)))]:
+            return methods
+    return [body] if (body := body_of(entry)) else []

@@ -1,0 +1,62 @@
+"""Tells the user's own code from libraries, the standard library and loopsim."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+from functools import cache
+from types import FrameType
+
+from loopsim.trace import Frame
+
+_LOOPSIM = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+_STDLIB = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_own_roots: list[str] = []
+
+
+def claim(path: str) -> None:
+    """Count this file or folder as the user's, even where it is installed like a library."""
+    _own_roots.append(os.path.realpath(path))
+    is_user_file.cache_clear()
+
+
+@cache
+def is_user_file(filename: str) -> bool:
+    if filename.startswith("<"):
+        return False
+    path = os.path.realpath(filename)
+    if any(path == root or path.startswith(root + os.sep) for root in _own_roots):
+        return True
+    return not path.startswith((_LOOPSIM, _STDLIB)) and not any(p in path for p in _INSTALLED)
+
+
+def is_user_module(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    return isinstance(file, str) and is_user_file(file)
+
+
+def walk_stack(frame: FrameType | None) -> tuple[list[FrameType], int]:
+    """The user's frames, outermost first, and the depth of the whole stack."""
+    own, depth = [], 0
+    while frame is not None:
+        code = frame.f_code
+        if code is _boundary[0]:
+            break
+        if is_user_file(code.co_filename):
+            own.append(frame)
+        frame, depth = frame.f_back, depth + 1
+    return own[::-1], depth
+
+
+_boundary: list[object] = [None]
+
+
+def hide_callers() -> None:
+    """Leave the calling function and its callers out of stacks: they are not the target's."""
+    _boundary[0] = sys._getframe(1).f_code
+
+
+def describe(frame: FrameType) -> Frame:
+    return Frame(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
