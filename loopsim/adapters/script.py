@@ -52,6 +52,8 @@ def _shut_down() -> None:
     for hook in reversed(vars(threading)["_threading_atexits"]):
         hook()
     main = threading.current_thread()
-    while waiting := [t for t in threading.enumerate() if t is not main and not t.daemon and t.is_alive()]:
+    while waiting := [
+        t for t in threading.enumerate() if t is not main and not t.daemon and t.is_alive()
+    ]:
         waiting[0].join()
     atexit._run_exitfuncs()

@@ -49,7 +49,9 @@ def _callable_of(target: Any) -> Callable[..., Any]:
                 "Point loopsim at an instance, or at a function that makes one and runs it."
             )
         target = target()
-    function: Callable[..., Any] = target if inspect.isroutine(target) else getattr(target, "run", target)
+    function: Callable[..., Any] = (
+        target if inspect.isroutine(target) else getattr(target, "run", target)
+    )
     if not callable(function):
         raise UsageError(
             f"The target is a {type(target).__name__}, which loopsim cannot start. "

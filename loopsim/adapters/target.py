@@ -67,7 +67,9 @@ class Location:
 
     def _missing(self, name: str, owner: Any, module: ModuleType) -> str:
         public = [each for each in dir(owner) if not each.startswith("_")]
-        own = [n for n in public if getattr(vars(module).get(n), "__module__", "") == module.__name__]
+        own = [
+            n for n in public if getattr(vars(module).get(n), "__module__", "") == module.__name__
+        ]
         hint = did_you_mean(name, public) or (f" It defines: {', '.join(own[:12])}." if own else "")
         return f"{self.file.name if self.file else self.module} has no {name!r}.{hint}"
 

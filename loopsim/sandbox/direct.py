@@ -19,7 +19,9 @@ API_TITLE = "the adapter's model"
 
 def _spec(name: str, description: str, parameter: str) -> ToolSpec:
     properties = {parameter: {"type": "string"}}
-    return ToolSpec(name, description, {"type": "object", "properties": properties, "required": [parameter]})
+    return ToolSpec(
+        name, description, {"type": "object", "properties": properties, "required": [parameter]}
+    )
 
 
 TOOL_SPECS = (
@@ -48,7 +50,9 @@ class DirectModel:
         request = replace(request, stream=False)
         chars = len(request.system) + sum(message.chars for message in request.messages)
         rejection = _unpaired(request.messages)
-        return self._simulation.answer(request, chars, api=API_TITLE, rejection=rejection, can_pause=True)
+        return self._simulation.answer(
+            request, chars, api=API_TITLE, rejection=rejection, can_pause=True
+        )
 
     def _hand_over(self, answer: Answer) -> Reply:
         if answer.content is None:
@@ -66,10 +70,15 @@ def _unpaired(messages: Sequence[Message]) -> Failure | None:
     for message in (*messages, Message("user")):
         if message.role == "tool":
             if message.call_id not in open_calls:
-                return Failure(ErrorKind.INVALID_REQUEST, f"The result for {message.call_id} follows no such call.")
+                return Failure(
+                    ErrorKind.INVALID_REQUEST,
+                    f"The result for {message.call_id} follows no such call.",
+                )
             open_calls.remove(message.call_id)
         elif open_calls:
-            return Failure(ErrorKind.INVALID_REQUEST, f"The call {min(map(str, open_calls))} has no result.")
+            return Failure(
+                ErrorKind.INVALID_REQUEST, f"The call {min(map(str, open_calls))} has no result."
+            )
         else:
             open_calls = {call.id for call in message.tool_calls}
     return None

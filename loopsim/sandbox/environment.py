@@ -62,6 +62,12 @@ def redact(text: str) -> str:
     return _KEY_SHAPE.sub("<redacted>", text)
 
 
+def printable(text: str) -> str:
+    """A message that is fit for a report: no keys, and nothing that differs between runs."""
+    text = re.sub(r"[^\s'\"]*loopsim-\w+[/\\]\d{6}", "<scratch>", redact(text))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+
+
 def move_home(folder: Path) -> None:
     home, temporary = folder / "home", folder / "tmp"
     home.mkdir()
@@ -81,4 +87,4 @@ def seed_randomness(seed: object, *, reaches_hosts: bool) -> None:
     random.seed(str(seed))
     _entropy.seed(f"{seed}/entropy")
     if not reaches_hosts:
-        os.urandom = vars(random)["_urandom"] = _entropy.randbytes  # type: ignore[assignment]
+        os.urandom = vars(random)["_urandom"] = _entropy.randbytes

@@ -43,7 +43,11 @@ class Output:
                 self.markers.update(MARKER.findall((self._tail + data).decode(errors="replace")))
             self._tail = (self._tail + data)[-9:]
         if len(data) > 2 * _KEPT_BYTES:
-            data = data[:_KEPT_BYTES].rpartition(b" ")[0] + b" " + data[-_KEPT_BYTES:].partition(b" ")[2]
+            data = (
+                data[:_KEPT_BYTES].rpartition(b" ")[0]
+                + b" "
+                + data[-_KEPT_BYTES:].partition(b" ")[2]
+            )
         self.recent.append(data)
         if not logged:
             self.printed.append(data)

@@ -56,7 +56,9 @@ class Sandbox:
         if self._named:
             Location.parse(setup.target)
         elif not can_fork():
-            raise UsageError("Here a target must be importable: pass 'module:name', not the object.")
+            raise UsageError(
+                "Here a target must be importable: pass 'module:name', not the object."
+            )
         self._environment = sealed_environment(os.environ, reaches_hosts=bool(setup.allow_hosts))
         self._scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
         self._numbers = itertools.count()
@@ -131,9 +133,13 @@ class Sandbox:
                 if status == _GONE:
                     trace = _read_trace(server.folder, status)
                     detail = trace.fuse.detail if trace.fuse else ""
-                    raise UsageError(trace.unusable or f"The target's process died on import. {detail}")
+                    raise UsageError(
+                        trace.unusable or f"The target's process died on import. {detail}"
+                    )
                 server.abandon()
-                self._server = self._start_server(self._fallbacks.pop()) if self._fallbacks else None
+                self._server = (
+                    self._start_server(self._fallbacks.pop()) if self._fallbacks else None
+                )
             return self._server
 
     def _start_server(self, mode: Mode) -> _ForkServer:
@@ -148,7 +154,9 @@ class Sandbox:
         os.close(their_answers)
         return _ForkServer(mode, folder, process, orders, answers)
 
-    def _become_server(self, folder: Path, orders: int, answers: int, ours: tuple[int, int]) -> None:
+    def _become_server(
+        self, folder: Path, orders: int, answers: int, ours: tuple[int, int]
+    ) -> None:
         """A live object cannot be sent to a new interpreter, so this one is copied instead."""
         try:
             from loopsim.sandbox.worker import serve
@@ -187,7 +195,12 @@ class _ForkServer:
     order_pipes: set[int] = set()  # noqa: RUF012 - a forked server must not hold another's open
 
     def __init__(
-        self, mode: Mode, folder: Path, process: subprocess.Popen[bytes] | int, orders: int, answers: int
+        self,
+        mode: Mode,
+        folder: Path,
+        process: subprocess.Popen[bytes] | int,
+        orders: int,
+        answers: int,
     ) -> None:
         self.mode = mode
         self.folder = folder

@@ -107,11 +107,17 @@ class Process:
         return redact(f"Importing {name} failed{where}: {type(error).__name__}: {error}.{hint}")
 
     def watch(
-        self, folder: Path, blow: Callable[[FuseReason], None], progress: Callable[[], int], spin: float
+        self,
+        folder: Path,
+        blow: Callable[[FuseReason], None],
+        progress: Callable[[], int],
+        spin: float,
     ) -> tuple[Watchdog, int]:
         stack_file = os.open(folder / "stack", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         real_io = self.setup.allows_real_io
-        return Watchdog(blow, progress, spin_seconds=spin, real_io=real_io, stack_file=stack_file), stack_file
+        return Watchdog(
+            blow, progress, spin_seconds=spin, real_io=real_io, stack_file=stack_file
+        ), stack_file
 
     def end(self) -> NoReturn:
         """End this process, and any that the target started."""

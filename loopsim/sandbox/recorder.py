@@ -107,7 +107,9 @@ class Recorder:
     def note_ending(self) -> None:
         self._steps_at_ending = self.steps
 
-    def blow(self, reason: FuseReason, stack: tuple[Frame, ...] = (), at: float | None = None) -> None:
+    def blow(
+        self, reason: FuseReason, stack: tuple[Frame, ...] = (), at: float | None = None
+    ) -> None:
         self.emit(Fuse(reason, self.now() if at is None else at, stack))
         self._halt()
 

@@ -22,7 +22,7 @@ from loopsim.sandbox import user_code, warming
 from loopsim.sandbox.clock import threads
 from loopsim.sandbox.clock.scheduler import FOREVER, NANOSECONDS, Standstill, scheduler
 from loopsim.sandbox.direct import DirectModel, direct_tools
-from loopsim.sandbox.environment import redact
+from loopsim.sandbox.environment import printable, redact
 from loopsim.sandbox.output import as_text
 from loopsim.sandbox.process import Process, main_stack, raised_at
 from loopsim.sandbox.recorder import EventFile, Recorder
@@ -31,7 +31,17 @@ from loopsim.sandbox.simulation import Simulation
 from loopsim.sandbox.snapshot import Snapshot
 from loopsim.sandbox.tools.faker import ToolFaker
 from loopsim.sandbox.transports.backend import route
-from loopsim.trace import Blocked, Ending, Frame, Fuse, FuseReason, ModelCall, Started, Step, Unusable
+from loopsim.trace import (
+    Blocked,
+    Ending,
+    Frame,
+    Fuse,
+    FuseReason,
+    ModelCall,
+    Started,
+    Step,
+    Unusable,
+)
 
 _JUMPS_AFTER_ENDING = 2_000  # periodic timers would otherwise tick on to the horizon
 _LAST_ITEMS = 200
@@ -75,7 +85,9 @@ class Run:
     def _prepare(self) -> None:
         process, recorder, setup = self._process, self._recorder, self._process.setup
         process.watch(self._folder, self._blow, self._progress, self._job.spin_seconds)
-        process.seal.on_block = lambda what, option: recorder.emit(Blocked(what, option, self._now()))
+        process.seal.on_block = lambda what, option: recorder.emit(
+            Blocked(what, option, self._now())
+        )
         scheduler.on_standstill = self._standstill
         process.load_target()
         self._origin_ns = scheduler.now_ns
@@ -91,7 +103,7 @@ class Run:
             code = getattr(inspect.unwrap(self._starter.function or print), "__code__", None)
             where = code and Frame(code.co_filename, code.co_firstlineno, code.co_name)
             self._started = Started(where)
-        os._exit = self._exit_now  # type: ignore[assignment]
+        os._exit = self._exit_now
         gc.set_threshold(20_000, 20, 100)  # the process is short-lived, so collect seldom
         threads.start_postponed_threads()
 
@@ -144,7 +156,9 @@ class Run:
     def _announce_start(self) -> None:
         framework = (self._starter and self._starter.framework) or _framework_on_stack()
         if framework:
-            self._started = replace(self._started, framework=framework.name, fixes=dict(framework.fixes))
+            self._started = replace(
+                self._started, framework=framework.name, fixes=dict(framework.fixes)
+            )
         self._recorder.emit(self._started)
 
     def _standstill(self, why: Standstill) -> None:
@@ -197,7 +211,9 @@ class Run:
         if self._process.script:
             seen.found |= output.markers & self._recorder.markers
             printed = as_text(output.printed)
-            ending = replace(ending, value=seen.take(printed), last_words=(redact(as_text(output.recent)),))
+            ending = replace(
+                ending, value=seen.take(printed), last_words=(redact(as_text(output.recent)),)
+            )
             if isinstance(error, SystemExit):
                 code = error.code
                 said = "" if isinstance(code, int | None) else seen.take(str(code))
@@ -219,7 +235,7 @@ class Run:
             ending = replace(
                 ending,
                 exception=type(error).__name__,
-                message=redact(_describe(error))[:_MESSAGE_CHARS],
+                message=printable(_describe(error))[:_MESSAGE_CHARS],
                 raised_at=raised_at(error),
                 causes=tuple(type(each).__name__ for each in _chain(error)),
             )
@@ -236,7 +252,9 @@ def _chain(error: BaseException) -> list[BaseException]:
     chain = [error]
     for each in chain:
         linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
-        chain += [e for e in linked if isinstance(e, BaseException) and e not in chain][: 50 - len(chain)]
+        chain += [e for e in linked if isinstance(e, BaseException) and e not in chain][
+            : 50 - len(chain)
+        ]
     return chain
 
 

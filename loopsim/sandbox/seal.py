@@ -60,7 +60,9 @@ class Seal:
             "socket.bind": self._check_bind,
             "os.kill": self._check_kill,
             "os.killpg": self._check_kill,
-            **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), self._check_peer),
+            **dict.fromkeys(
+                ("socket.connect", "socket.sendto", "socket.sendmsg"), self._check_peer
+            ),
             **dict.fromkeys(_PATH_EVENTS, self._check_paths),
             **dict.fromkeys(_EXEC_EVENTS, self._check_exec),
             **dict.fromkeys(
@@ -87,7 +89,7 @@ class Seal:
                 self._check_exec("fork_exec", args)
                 return fork_exec(*args)
 
-            _posixsubprocess.fork_exec = checked_fork_exec  # type: ignore[assignment]
+            _posixsubprocess.fork_exec = checked_fork_exec
 
     def _refuse(self, what: str, option: str) -> None:
         frame: Any = sys._getframe()
@@ -129,7 +131,9 @@ class Seal:
             self._check_write(os.path.realpath(name))
 
     def _check_write(self, path: str) -> None:
-        if any(path == root or path.startswith(root.rstrip(os.sep) + os.sep) for root in self._writable):
+        if any(
+            path == root or path.startswith(root.rstrip(os.sep) + os.sep) for root in self._writable
+        ):
             return
         if "__pycache__" in path and not is_user_file(path):
             return  # without its byte code cache a library takes seconds to import, every time
@@ -161,7 +165,7 @@ class Seal:
             self._hosts |= {(str(entry[4][0]), port) for entry in found for port in ports}
             return found
 
-        socket.getaddrinfo = getaddrinfo  # type: ignore[assignment]
+        socket.getaddrinfo = getaddrinfo
         # These look a name up before they raise their audit event.
         for name in ("connect", "connect_ex", "sendto"):
             setattr(socket.socket, name, self._checked(getattr(socket.socket, name)))

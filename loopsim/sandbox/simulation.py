@@ -98,7 +98,9 @@ class Simulation:
         speaker = turn.speaker
         if speaker.key not in self._announced:
             self._announced.add(speaker.key)
-            recorder.emit(Role(speaker.key, _sample(speaker.request), dict(speaker.statuses), can_pause))
+            recorder.emit(
+                Role(speaker.key, _sample(speaker.request), dict(speaker.statuses), can_pause)
+            )
         self._describe(record, turn, request)
         index = recorder.record(record)
         self._tools.expect(turn.plans, turn.phase, speaker.key)
@@ -126,7 +128,9 @@ class Simulation:
             self._asked[role] = skeleton(request.messages[-1].text) if request.messages else []
             return False
         recent = request.messages[-4:]
-        if any(m.role != "user" or is_generated(m.text) for m in recent) or is_generated(request.system):
+        if any(m.role != "user" or is_generated(m.text) for m in recent) or is_generated(
+            request.system
+        ):
             return True
         first = self._asked[role]
         return not recent or any(skeleton(m.text)[: len(first)] == first for m in recent)

@@ -21,7 +21,16 @@ _MAX_VALUES = 60_000
 _TEXT_ENDS = 1_500  # how much of a long string is copied, from each end
 _PROPERTY_DEPTH = 1
 # An error's HTTP request holds the whole history, but that is not work handed to the caller.
-_PLUMBING = ("httpx", "httpx2", "httpcore", "requests", "urllib3", "aiohttp", "asyncio", "threading")
+_PLUMBING = (
+    "httpx",
+    "httpx2",
+    "httpcore",
+    "requests",
+    "urllib3",
+    "aiohttp",
+    "asyncio",
+    "threading",
+)
 _OPAQUE = (type, ModuleType, FrameType, TracebackType, logging.Logger)
 
 
@@ -55,7 +64,9 @@ class Snapshot(MarkerSearch):
             self.scan(str(value) if abs(value) < 1e18 else "")
             return float(value) if isinstance(value, float) else int(value)
         if isinstance(value, str | bytes):
-            return self._text(str.__str__(value) if isinstance(value, str) else value.decode(errors="replace"))
+            return self._text(
+                str.__str__(value) if isinstance(value, str) else value.decode(errors="replace")
+            )
         if id(value) not in self._seen and depth <= _MAX_DEPTH and self._values_left > 0:
             self._seen[id(value)] = value, None
             with suppress(Exception):  # the user's objects may raise anything
@@ -65,7 +76,9 @@ class Snapshot(MarkerSearch):
     def _text(self, text: str) -> str:
         self.scan(text)
         if len(text) > 2 * _TEXT_ENDS:
-            text = f"{text[:_TEXT_ENDS].rpartition(' ')[0]} ... {text[-_TEXT_ENDS:].partition(' ')[2]}"
+            text = (
+                f"{text[:_TEXT_ENDS].rpartition(' ')[0]} ... {text[-_TEXT_ENDS:].partition(' ')[2]}"
+            )
         return redact(text) if len(text) > 15 else str(text)
 
     def _compound(self, value: Any, depth: int) -> Any:
@@ -76,7 +89,9 @@ class Snapshot(MarkerSearch):
             return None
         if isinstance(value, Mapping):
             return {self._text(str(key)): self.take(item, depth) for key, item in value.items()}
-        if isinstance(value, list | tuple | set | frozenset | deque) and not hasattr(value, "_fields"):
+        if isinstance(value, list | tuple | set | frozenset | deque) and not hasattr(
+            value, "_fields"
+        ):
             # From the end, because the latest work is what must not be cut off.
             items = [self.take(item, depth) for item in reversed(list(value))][::-1]
             return tuple(items) if isinstance(value, tuple) else items
@@ -97,6 +112,6 @@ class Snapshot(MarkerSearch):
             fields["cause"] = value.__cause__ or value.__context__
             if isinstance(value, BaseExceptionGroup):
                 fields["exceptions"] = value.exceptions
-        elif not fields and type(value).__str__ is not object.__str__:
+        elif not fields and any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
             fields["text"] = str(value)
         return fields

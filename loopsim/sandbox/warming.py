@@ -14,7 +14,9 @@ from loopsim.trace import Loaded
 
 
 def what_is_loaded() -> Loaded:
-    modules = [name for name in list(sys.modules) if name != "__main__" and not is_user_module(name)]
+    modules = [
+        name for name in list(sys.modules) if name != "__main__" and not is_user_module(name)
+    ]
     built = [
         (model.__module__, model.__qualname__)
         for model in _pydantic_models()

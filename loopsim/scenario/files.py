@@ -60,8 +60,8 @@ def select(scenarios: Sequence[Scenario], selectors: Iterable[str]) -> list[Scen
     return [scenario for scenario in scenarios if scenario.id in chosen]
 
 
-def dump_scenario(scenario: Scenario) -> str:
-    data = scenario.model_dump(mode="json", exclude_unset=True)
+def dump_scenario(scenario: Scenario, without: set[str] | None = None) -> str:
+    data = scenario.model_dump(mode="json", exclude_unset=True, exclude=without)
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
 
 

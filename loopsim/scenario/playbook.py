@@ -10,12 +10,18 @@ from typing import Any
 class Cue:
     """One thing that a reply can do to steer a loop. It applies wherever a request offers it."""
 
-    template: str | None = None  # the reply's text, with {} for the model's own words
-    word: str | None = None  # applies only where the prompt holds this word
+    template: str | None = None  # the reply's text
+    # The template applies where the prompt holds this, and its {} stands for the model's words.
+    # With None it applies everywhere, and is said exactly.
+    word: str | None = None
     field: str | None = None  # a property of the output schema
     value: Any = None
     tool: str | None = None
     malformed: bool = False  # ignore the format that was asked for
+
+    def say(self, words: str) -> str:
+        template = self.template or ""
+        return template if self.word is None else template.replace("{}", words, 1)
 
     def __str__(self) -> str:
         if self.field:

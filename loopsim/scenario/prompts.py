@@ -136,7 +136,9 @@ def signal_templates(prompt: str) -> Iterator[tuple[str, str]]:
     """Words that a prompt may want the model to say, each with a reply that says it."""
     for tag in re.findall(r"<(\w+)>[^<]{0,80}</\1>", prompt):
         yield f"<{tag}>", f"<{tag}>{{}}</{tag}>"
-    shouted = re.findall(r"(?<![\w<\[])[<\[]{0,2}[A-Z][A-Z_-]+(?: [A-Z][A-Z_]+)*\b[>\]]{0,2}", prompt)
+    shouted = re.findall(
+        r"(?<![\w<\[])[<\[]{0,2}[A-Z][A-Z_-]+(?: [A-Z][A-Z_]+)*\b[>\]]{0,2}", prompt
+    )
     labels = re.findall(r"\b((?:Final )?(?:Answer|Result|Verdict|Decision|Status)):", prompt)
     told = re.findall(r"\b(?:say|reply|respond|answer|word)(?: with)?(?: only)? (\w+)", prompt)
     listed = [

@@ -79,7 +79,7 @@ def _parameters(name: str, prompt: str) -> JsonSchema:
         re.DOTALL,
     )
     if declared and isinstance(schema := _literal(declared[1]), dict):
-        return schema if "properties" in schema else _object({key: "str" for key in schema})
+        return schema if "properties" in schema else _object(dict.fromkeys(schema, "str"))
     if signature := re.search(rf"\b{re.escape(name)}\(([^)\n]*)\)", prompt):
         return _object(dict(re.findall(r"(?:^|,)\s*(\w+)(?:\s*:\s*(\w+))?", signature[1])))
     return {"type": "object", "additionalProperties": {"type": "string"}}

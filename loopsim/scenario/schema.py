@@ -27,7 +27,17 @@ Pattern = Literal[
 PATTERNS: tuple[str, ...] = get_args(Pattern)
 Action = Literal["work", "say", "finish", "error", "drop", "hang"]
 Need = Literal[
-    "tools", "fake-tools", "cycle", "stream", "schema", "pause", "handoff", "delegate", "review"
+    "loop",
+    "tools",
+    "fake-tools",
+    "only-fake-tools",
+    "cycle",
+    "stream",
+    "schema",
+    "pause",
+    "handoff",
+    "delegate",
+    "review",
 ]
 StreamFaultKind = Literal[
     "endless-text",
@@ -54,9 +64,7 @@ _KEYS_BY_ACTION: dict[str, set[str]] = {
 
 class _Strict(BaseModel):
     # Workers only unpickle these, so they need not pay for building validators.
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class ReportedUsage(_Strict):
@@ -68,36 +76,52 @@ class Step(_Strict):
     """One reply of the model, and what the tools that it calls will do."""
 
     do: Action = Field(
-        "work",
+        default="work",
         description="work: call a tool, or say something where there is none. say: reply in a way "
         "that keeps the loop going. finish: give the final answer. error: refuse the request. "
         "drop: break the connection. hang: do not answer.",
     )
-    times: int = Field(1, ge=1, le=10_000, description="How often the step is played in a row.")
+    times: int = Field(
+        default=1, ge=1, le=10_000, description="How often the step is played in a row."
+    )
     seconds: Seconds | None = Field(
-        None,
+        default=None,
         description="How long the model takes, kept under the client's request timeout. "
         "For hang, how long until a normal reply; without it, never.",
     )
-    same: bool = Field(False, description="Repeat the text, call and result exactly each time.")
-    text: str | None = Field(None, description="The reply's exact text, or the error's message.")
-    form: Literal["valid", "empty", "invalid"] = Field(
-        "valid", description="empty: no text at all. invalid: breaks the output schema."
+    same: bool = Field(
+        default=False, description="Repeat the text, call and result exactly each time."
     )
-    stop: StopReason | None = Field(None, description="The stop reason to put on the reply.")
+    text: str | None = Field(
+        default=None, description="The reply's exact text, or the error's message."
+    )
+    form: Literal["valid", "empty", "invalid"] = Field(
+        default="valid", description="empty: no text at all. invalid: breaks the output schema."
+    )
+    stop: StopReason | None = Field(
+        default=None, description="The stop reason to put on the reply."
+    )
     usage: Literal["real", "missing", "zero"] | ReportedUsage | None = Field(
-        None, description="The token usage to report."
+        default=None, description="The token usage to report."
     )
     size: int = Field(
-        0, ge=0, le=20_000_000, description="Characters in the tool's result, or else in the text."
+        default=0,
+        ge=0,
+        le=20_000_000,
+        description="Characters in the tool's result, or else in the text.",
     )
-    stream: StreamFaultKind | None = Field(None, description="How a streamed reply goes wrong.")
-    interval: float = Field(5.0, gt=0, description="Seconds between the pieces of that stream.")
+    stream: StreamFaultKind | None = Field(
+        default=None, description="How a streamed reply goes wrong."
+    )
+    interval: float = Field(
+        default=5.0, gt=0, description="Seconds between the pieces of that stream."
+    )
     defect: Literal["recurring", "intermittent", "new"] | None = Field(
-        None, description="What a reviewer finds: one class of defect, on and off, or a new class."
+        default=None,
+        description="What a reviewer finds: one class of defect, on and off, or a new class.",
     )
     tool: str | int | None = Field(
-        None,
+        default=None,
         description="A tool's name, a position among the callable tools, or one of $unknown, "
         "$handoff and $delegate. Without it the tools take turns.",
     )
@@ -105,15 +129,19 @@ class Step(_Strict):
         Literal["fresh", "same", "previous", "paging", "broken", "invalid"]
         | dict[str, JsonValue]
         | None
-    ) = Field(None, description="How the arguments are made, or the arguments themselves.")
-    width: int = Field(1, ge=1, le=10_000, description="Tool calls in the one reply.")
+    ) = Field(default=None, description="How the arguments are made, or the arguments themselves.")
+    width: int = Field(default=1, ge=1, le=10_000, description="Tool calls in the one reply.")
     result: Literal["fresh", "same", "volatile", "error", "changing-error", "hang"] | None = Field(
-        None, description="What the tool does."
+        default=None, description="What the tool does."
     )
-    value: JsonValue = Field(None, description="The tool's exact result, or its error's message.")
-    tool_seconds: Seconds | None = Field(None, description="How long the tool takes.")
-    error: ErrorKind = Field(ErrorKind.SERVER, description="The kind of error reply.")
-    retry_after: Seconds | None = Field(None, description="The error's Retry-After, in seconds.")
+    value: JsonValue = Field(
+        default=None, description="The tool's exact result, or its error's message."
+    )
+    tool_seconds: Seconds | None = Field(default=None, description="How long the tool takes.")
+    error: ErrorKind = Field(default=ErrorKind.SERVER, description="The kind of error reply.")
+    retry_after: Seconds | None = Field(
+        default=None, description="The error's Retry-After, in seconds."
+    )
 
     @model_validator(mode="after")
     def _keys_suit_the_action(self) -> Self:
@@ -152,22 +180,28 @@ class Scenario(_Strict):
 
     version: Literal[1] = Field(description="The version of this format.")
     id: str = Field(pattern=r"^[\w.-]+/[\w./-]+$", description="pattern/name")
-    title: str = Field("", description="What the fakes do, in one line.")
-    why: str = Field("", description="How this happens in practice.")
-    fix: str = Field("", description="What to change in a loop that does not stop.")
+    title: str = Field(default="", description="What the fakes do, in one line.")
+    why: str = Field(default="", description="How this happens in practice.")
+    fix: str = Field(default="", description="What to change in a loop that does not stop.")
     expect: Literal["stop", "stop-or-answer", "finish"] = Field(
-        "stop",
+        default="stop",
         description="stop: the loop must give up. stop-or-answer: it may also take the first "
         "reply of the cycle as its answer. finish: it must reach the answer.",
     )
-    needs: tuple[Need, ...] = Field((), description="What a loop must have for this to apply.")
-    roles: Literal["all", "first"] = Field(
-        "all", description="first: other agents, such as a summariser, answer normally."
+    needs: tuple[Need, ...] = Field(
+        default=(), description="What a loop must have for this to apply."
     )
-    context_window: int = Field(1_000_000, ge=1, description="The model's window, in tokens.")
-    opening: Steps = Field((), description="Played once, by each agent in the loop.")
-    cycle: Steps = Field((), description="Played for ever. Without one, the model finishes.")
-    function: SkipJsonSchema[StepFunction | None] = Field(None, exclude=True)
+    roles: Literal["all", "first"] = Field(
+        default="all", description="first: other agents, such as a summariser, answer normally."
+    )
+    context_window: int = Field(
+        default=1_000_000, ge=1, description="The model's window, in tokens."
+    )
+    opening: Steps = Field(default=(), description="Played once, by each agent in the loop.")
+    cycle: Steps = Field(
+        default=(), description="Played for ever. Without one, the model finishes."
+    )
+    function: SkipJsonSchema[StepFunction | None] = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
     def _has_something_to_play(self) -> Self:
@@ -189,6 +223,7 @@ class Scenario(_Strict):
             implied: dict[Need, object] = {
                 "tools": step.tool is not None or step.arguments is not None or step.width > 1,
                 "fake-tools": step.has_tool_fault,
+                "only-fake-tools": step.tool == "$unknown",
                 "stream": step.stream,
                 "pause": step.stop is StopReason.PAUSE,
                 "schema": step.form == "invalid",

@@ -39,12 +39,7 @@ class Turn:
     plans: list[ToolPlan] = field(default_factory=list)
     marker: str | None = None
     signature: int | None = None
-    as_written: bool = True  # false where this agent could not play the step
-
-    @property
-    def is_fault(self) -> bool:
-        """Whether the reply itself is what the scenario is about; a tool's fault comes later."""
-        return self.as_written and not self.step.has_tool_fault and self.phase == "cycle"
+    is_fault: bool = False  # the reply itself is what the scenario is about
 
 
 class _Steps:
@@ -73,6 +68,7 @@ class Script:
         shortened = self._endless and all(step.is_plain for step in scenario.opening)
         self._opening = _Steps(scenario.opening, playbook.opening_limit if shortened else None)
         self._cycle = _Steps(scenario.cycle)
+        self._all_plain = all(step.is_plain for step in scenario.cycle)
         self._finishing = False
         self._lead: Speaker | None = None
         self.cast = Cast(classify, playbook.avoid)
@@ -83,6 +79,8 @@ class Script:
         input_tokens = estimate_tokens(chars)
         position, turn = self._next_step(speaker, request)
         step = turn.step
+        stands_out = self._all_plain or not step.is_plain
+        turn.is_fault = turn.phase == "cycle" and stands_out and not step.has_tool_fault
         turn.seconds = self._latency(step, timeout)
         if step.do == "error":
             turn.answer = Failure(step.error, step.text or "", step.retry_after)
@@ -149,10 +147,11 @@ class Script:
         for _ in range(1 if speaker.react else step.width):
             tool = self._planner.choose_tool(speaker, step, position)
             if tool is None:
-                turn.as_written = step.tool is None and step.arguments is None and step.width == 1
+                turn.is_fault &= step.tool is None and step.arguments is None and step.width == 1
                 return None
             turn.plans.append(self._planner.plan(speaker, step, position, tool, seconds))
-        self._voice.results.update(plan.marker for plan in turn.plans if plan.marker)
+        for marker in filter(None, (plan.marker for plan in turn.plans)):
+            self._voice.results.setdefault(marker, len(self._voice.results))
         turn.signature = hash(tuple((p.call.name, p.call.arguments, p.essence) for p in turn.plans))
         calls = tuple(plan.call for plan in turn.plans)
         if speaker.react:

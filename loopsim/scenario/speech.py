@@ -38,7 +38,7 @@ class Voice:
         self._rounds: dict[str, int] = {}
         self._defects: list[reviews.Defect] = []
         self._last_finding = ""
-        self.results: set[str] = set()  # the markers in tool results so far
+        self.results: dict[str, int] = {}  # the markers in tool results so far, numbered
 
     def speak(
         self, speaker: Speaker, request: Request, step: Step, random: Random, *, finishing: bool
@@ -82,18 +82,20 @@ class Voice:
         )
 
     def _summary(self, speaker: Speaker, request: Request) -> str:
-        """The tool results in view that this agent has not yet spoken of."""
+        """The latest tool result in view, and those that this agent has not yet spoken of."""
         if not self.results:
             return ""
         texts = [request.system, *(message.text for message in request.messages[-2 * _SUMMED_UP :])]
-        seen = dict.fromkeys(
+        seen = {
             marker
             for text in texts
             for marker in MARKER.findall(f"{text[:_MARKER_REACH]} {text[-_MARKER_REACH:]}")
-            if marker in self.results and marker not in speaker.summed_up
-        )
-        speaker.summed_up.update(seen)
-        return "".join(f" {marker}" for marker in list(seen)[-_SUMMED_UP:])
+            if marker in self.results
+        }
+        in_order = sorted(seen, key=self.results.__getitem__)
+        news = [m for m in in_order[:-1] if m not in speaker.summed_up] + in_order[-1:]
+        speaker.summed_up |= seen
+        return "".join(f" {marker}" for marker in news[-_SUMMED_UP:])
 
     def _in_form(
         self, speaker: Speaker, request: Request, step: Step, random: Random, cues: Cues, words: str
@@ -109,7 +111,7 @@ class Voice:
             prompt = prompt_text(request)
             for cue in reversed(cues):
                 if cue.template is not None and (cue.word is None or cue.word in prompt):
-                    return Speech(cue.template.replace("{}", words, 1) if cue.word else cue.template)
+                    return Speech(cue.say(words))
         if schema is None and self._last_finding and self._is_judge(speaker, request):
             return Speech(self._defects[-1].name)
         if schema is None or (malformed and tool is None):

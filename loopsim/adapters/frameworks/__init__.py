@@ -54,7 +54,7 @@ class Framework:
     fixes: ClassVar[Mapping[str, str]] = {}  # its own option, by guard layer or by check
 
     def start(self, launch: Launch) -> Any:
-        """Run the object. The result may be a value, an awaitable, or a generator of either kind."""
+        """Run the object. The result is a value, an awaitable, or a generator of either kind."""
         raise NotImplementedError
 
     def recover(self, launch: Launch, error: BaseException | None) -> Recovery | None:

@@ -42,11 +42,17 @@ def _accept(self: socket.socket) -> Any:
 
 
 def replacements() -> list[tuple[Any, str, Any]]:
-    kinds = {base for kind in vars(selectors).values() if isinstance(kind, type) for base in kind.__mro__}
+    kinds = {
+        base for kind in vars(selectors).values() if isinstance(kind, type) for base in kind.__mro__
+    }
     popen_selector: Any = vars(subprocess).get("_PopenSelector", selectors.SelectSelector)
     return [
         # A child process runs on real time, so waiting for one does too.
-        (subprocess, "_PopenSelector", type("Real", (popen_selector,), {"select": popen_selector.select})),
+        (
+            subprocess,
+            "_PopenSelector",
+            type("Real", (popen_selector,), {"select": popen_selector.select}),
+        ),
         (subprocess, "time", SimpleNamespace(sleep=real.sleep)),
         *(
             (kind, "select", _virtual_select(vars(kind)["select"]))
@@ -60,7 +66,10 @@ def replacements() -> list[tuple[Any, str, Any]]:
 
 def watch_real_io() -> None:
     """Hold time back while something that the seal allowed is still to answer."""
-    for owner, name in (*((socket.socket, n) for n in ("send", "sendall", "sendmsg")), (os, "write")):
+    for owner, name in (
+        *((socket.socket, n) for n in ("send", "sendall", "sendmsg")),
+        (os, "write"),
+    ):
         if hasattr(owner, name):
             setattr(owner, name, _sending(getattr(owner, name)))
     for owner, name in ((socket.socket, "recv"), (socket.socket, "recv_into"), (os, "read")):

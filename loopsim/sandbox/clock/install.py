@@ -25,7 +25,12 @@ _KEEP_REAL = (real.__name__, "subprocess", "_thread", "_queue", "_signal", "posi
 def install_clock() -> None:
     _start_calendar()
     replaced: dict[int, tuple[Any, Any]] = {}  # the original is kept alive, so its id stays its own
-    for owner, name, virtual in (*_times(), *_signals(), *threads.replacements(), *descriptors.replacements()):
+    for owner, name, virtual in (
+        *_times(),
+        *_signals(),
+        *threads.replacements(),
+        *descriptors.replacements(),
+    ):
         original = vars(owner).get(name)
         if isinstance(owner, ModuleType) and callable(virtual) and not name.startswith("_"):
             replaced[id(original)] = original, virtual
@@ -68,7 +73,7 @@ def _clock_info(name: Any) -> Any:
 
 
 def _times() -> list[tuple[Any, str, Any]]:
-    virtual = {
+    virtual: dict[str, Any] = {
         "sleep": _sleep,
         "monotonic": _monotonic,
         "monotonic_ns": _monotonic_ns,
@@ -114,7 +119,7 @@ def _signals() -> list[tuple[Any, str, Any]]:
     if hasattr(signal, "alarm"):
         alarm = _Alarm()
 
-        def setitimer(which: int, seconds: float, interval: float = 0.0) -> tuple[float, float]:
+        def setitimer(which: int, seconds: float, interval: float = 0.0) -> Any:
             if which == signal.ITIMER_REAL:
                 return alarm.set(seconds, interval)
             return real.setitimer(which, seconds, interval)

@@ -48,7 +48,9 @@ def body_of(item: Any, *, in_library: bool = False) -> FunctionType | None:
                 break
             item = inner
         elif callable(item) and not isinstance(item, type):
-            item = attributes_of(item).get("__wrapped__") or inspect.getattr_static(kind, "__call__")
+            item = attributes_of(item).get("__wrapped__") or inspect.getattr_static(
+                kind, "__call__"
+            )
         else:
             break
     return last
@@ -73,10 +75,14 @@ def accepts(function: FunctionType, tool: ToolSpec) -> bool:
     declared = set(properties_of(tool.parameters))
     if declared <= set(names) and (declared or "properties" not in tool.parameters):
         return True
-    needed = code.co_argcount - len(function.__defaults__ or ()) - (names[:1] in (("self",), ("cls",)))
+    needed = (
+        code.co_argcount - len(function.__defaults__ or ()) - (names[:1] in (("self",), ("cls",)))
+    )
     if not declared and needed <= 0:
         return True
-    takes_all = re.compile(r"args|arguments|params|input|inputs|payload|kwargs|tool_input|ctx|context")
+    takes_all = re.compile(
+        r"args|arguments|params|input|inputs|payload|kwargs|tool_input|ctx|context"
+    )
     return bool(code.co_flags & inspect.CO_VARKEYWORDS) or (
         needed == 1 and any(takes_all.fullmatch(name) for name in names)
     )
@@ -90,7 +96,11 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 def names_in(function: FunctionType) -> set[str]:
-    return {name for code in nested_code(function.__code__) for name in (*code.co_names, *code.co_freevars)}
+    return {
+        name
+        for code in nested_code(function.__code__)
+        for name in (*code.co_names, *code.co_freevars)
+    }
 
 
 def referenced_by(function: FunctionType) -> list[Any]:
@@ -100,7 +110,9 @@ def referenced_by(function: FunctionType) -> list[Any]:
     found += closure_of(function)
     owner = function.__globals__.get(function.__qualname__.partition(".")[0])
     for holder in [owner, *found]:
-        own_module = isinstance(holder, ModuleType) and is_user_file(vars(holder).get("__file__") or "<")
+        own_module = isinstance(holder, ModuleType) and is_user_file(
+            vars(holder).get("__file__") or "<"
+        )
         if own_module or isinstance(holder, type) or not callable(holder):
             members = vars(holder) if own_module or isinstance(holder, type) else vars(type(holder))
             found += [members[name] for name in sorted(names) if name in members]

@@ -45,7 +45,9 @@ class Finder:
         for item in self.census.objects:
             framework = next((f for f, kinds in known if issubclass(type(item), kinds)), None)
             if framework is None:
-                name = heap.attributes_of(item).get("name") or inspect.getattr_static(item, "name", None)
+                name = heap.attributes_of(item).get("name") or inspect.getattr_static(
+                    item, "name", None
+                )
                 if isinstance(name, property) and "Tool" in repr(type(item).__mro__):
                     name = getattr(item, "name", None)
                 if isinstance(name, str):
@@ -104,7 +106,7 @@ class Finder:
             # A table that leads elsewhere says that the function of that name is not the tool.
             agreed = [b for b in listed if b in fitting or tool.name in names_in(b)]
             if len(_distinct(agreed or listed)) == 1 or agreed == listed:
-                return Match(ToolKind.FAKE, listed if not agreed else agreed)
+                return Match(ToolKind.FAKE, agreed or listed)
             fitting = listed
         if len(_distinct(fitting)) > 1:
             places = ", ".join(f"{f.__module__}:{f.__qualname__}" for f in fitting[:3])
@@ -115,7 +117,9 @@ class Finder:
         entries = [table[tool.name] for table in self._tables if tool.name in table]
         entries += [table for table in self._tables if _is_entry_for(table, tool.name)]
         bodies = [body for entry in entries for body in _bodies_in(entry)]
-        return [b for b in bodies if accepts(b, tool) or is_swapped(b) or b.__name__ == "<lambda>"] or bodies
+        return [
+            b for b in bodies if accepts(b, tool) or is_swapped(b) or b.__name__ == "<lambda>"
+        ] or bodies
 
     @cached_property
     def _tables(self) -> list[dict[Any, Any]]:

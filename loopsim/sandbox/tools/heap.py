@@ -67,7 +67,11 @@ def _may_be_tool(kind: type, tool_classes: tuple[type, ...]) -> bool:
 
 def attributes_of(item: Any) -> dict[str, Any]:
     """What an object holds, read without running any of its code."""
-    found: dict[str, Any] = dict(zip(getattr(type(item), "_fields", ()), item, strict=False)) if isinstance(item, tuple) else {}
+    found: dict[str, Any] = (
+        dict(zip(getattr(type(item), "_fields", ()), item, strict=False))
+        if isinstance(item, tuple)
+        else {}
+    )
     with suppress(AttributeError):
         found |= object.__getattribute__(item, "__dict__")
     for kind in type(item).__mro__:
@@ -82,18 +86,30 @@ def attributes_of(item: Any) -> dict[str, Any]:
 def tables(census: Census) -> list[dict[Any, Any]]:
     """The dicts that the user's modules, classes, objects and running functions hold."""
     holders: list[Iterable[Any]] = [
-        *(vars(module).values() for name, module in list(sys.modules.items()) if is_user_module(name)),
+        *(
+            vars(module).values()
+            for name, module in list(sys.modules.items())
+            if is_user_module(name)
+        ),
         *(vars(kind).values() for kind in census.classes),
         *(attributes_of(item).values() for item in census.objects if _is_users(type(item))),
         *(closure_of(function) for function in census.functions),
-        *(f.f_locals.values() for top in sys._current_frames().values() for f in walk_stack(top)[0]),
+        *(
+            f.f_locals.values()
+            for top in sys._current_frames().values()
+            for f in walk_stack(top)[0]
+        ),
     ]
     found: dict[int, dict[Any, Any]] = {}
     level = [value for holder in holders for value in list(holder)]
     for _ in range(_TABLE_DEPTH):
         parents, level = level, []
         for value in parents:
-            if issubclass(type(value), dict) and len(value) <= _MAX_TABLE and id(value) not in found:
+            if (
+                issubclass(type(value), dict)
+                and len(value) <= _MAX_TABLE
+                and id(value) not in found
+            ):
                 if "__name__" not in value:  # a module's namespace is no table of tools
                     found[id(value)] = value
                     level += value.values()

@@ -18,7 +18,7 @@ from loopsim.scenario.instances import Instance
 from loopsim.scenario.words import marked
 
 _PROBE = "73000000"
-_WRAPPERS = (
+_WRAPPERS: tuple[Any, ...] = (
     *(collections.abc.Iterator, collections.abc.Generator, collections.abc.Awaitable),
     *(collections.abc.AsyncIterator, collections.abc.AsyncGenerator),
 )
@@ -59,7 +59,11 @@ class ResultShape:
             number = int(marker) if marker and marker.isdigit() else None
             parts = iter([text])  # only the first string is as long as the step asks
             value = Instance(
-                self._schema, Random(marker), text=lambda: next(parts, text[:60]), steady=True, number=number
+                self._schema,
+                Random(marker),
+                text=lambda: next(parts, text[:60]),
+                steady=True,
+                number=number,
             ).build()
         return json.dumps(value) if self._as_json else self.typed(value, text)
 

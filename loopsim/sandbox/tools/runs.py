@@ -48,7 +48,9 @@ class ToolRuns:
         self._replies += 1
         for index, plan in reversed(list(enumerate(plans))):
             if plan.kind is ToolKind.FAKE:
-                self._open[plan.call.name].append(_Expected(plan, phase, role, (self._replies, -index)))
+                self._open[plan.call.name].append(
+                    _Expected(plan, phase, role, (self._replies, -index))
+                )
 
     def begin(self, names: Collection[str], arguments: Mapping[str, Any]) -> tuple[ToolPlan, int]:
         """Start a run of whichever of `names` was meant. Returns its plan and its step's index."""
@@ -77,7 +79,9 @@ class ToolRuns:
         candidates = [e for name in names for e in self._open[name][-_OPEN_CALLS_SEARCHED:]]
         candidates.sort(key=lambda expected: expected.order, reverse=True)
         texts = [value for value in arguments.values() if isinstance(value, str)]
-        fitting = (e for e in candidates if any(json.dumps(t) in e.plan.call.arguments for t in texts))
+        fitting = (
+            e for e in candidates if any(json.dumps(t) in e.plan.call.arguments for t in texts)
+        )
         expected = next(fitting, candidates[0] if candidates else None)
         name = expected.plan.call.name if expected else min(names)
         if expected:

@@ -82,7 +82,9 @@ def patch_urllib3(pools: Any) -> None:
     """urllib3 connects for HTTPS before it names the path."""
     real_make_request = pools.HTTPConnectionPool._make_request
 
-    def make_request(self: Any, conn: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
+    def make_request(
+        self: Any, conn: Any, method: str, url: str, *args: Any, **options: Any
+    ) -> Any:
         if _divert(conn, method, url):
             conn.is_verified = True
         return real_make_request(self, conn, method, url, *args, **options)

@@ -42,7 +42,9 @@ def patch(httpx: Any) -> None:
     def reply(response: HttpResponse, timeout: float | None) -> Any:
         if response.dropped:
             raise httpx.RemoteProtocolError(_DROPPED)
-        return httpx.Response(response.status, headers=response.headers, stream=Body(response, timeout))
+        return httpx.Response(
+            response.status, headers=response.headers, stream=Body(response, timeout)
+        )
 
     def handle_request(self: Any, request: Any) -> Any:
         url = str(request.url)

@@ -1,0 +1,3 @@
+from loopsim.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs the control run, the guard probes and the scenarios against one target."""

@@ -1,0 +1,74 @@
+"""Where in the user's code a loop turns."""
+
+from __future__ import annotations
+
+import ast
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from loopsim.trace import Frame, ModelCall, Trace
+from loopsim.verdict.report import Check
+
+_Loop = ast.While | ast.For | ast.AsyncFor
+
+
+def shown(frame: Frame) -> str:
+    inside = frame.file.startswith(os.getcwd() + os.sep)
+    return f"{os.path.relpath(frame.file) if inside else frame.file}:{frame.line}"
+
+
+def place_of(check: Check, trace: Trace) -> str | None:
+    """The line that best explains a failed check."""
+    frame = None
+    if check == "quiet-after-stop":
+        frame = next(iter(trace.steps_after_ending[0].stack[-1:]), None)
+    elif check == "valid-history":
+        rejected = (s for s in trace.steps if isinstance(s, ModelCall) and s.rejected)
+        frame = next(iter(next(rejected).stack[-1:]), None)
+    elif trace.fuse and trace.fuse.reason in ("spin", "memory", "deadlock"):
+        frame = _enclosing_loop(trace.fuse.stack, [], endless=True) or next(
+            iter(trace.fuse.stack[-1:]), None
+        )
+    frame = frame or turning_point(trace) or trace.started.where
+    return shown(frame) if frame else None
+
+
+def turning_point(trace: Trace) -> Frame | None:
+    """The innermost loop that holds the last model calls, and the last tool run among them."""
+    calls = trace.model_calls
+    if not calls:
+        return None
+    recent = calls[-4:]
+    running = calls[-1].stack[: min(call.frames_kept for call in recent[1:] or recent)]
+    tools = [run.stack for run in trace.tool_runs if run.at >= recent[0].at and run.stack]
+    endless = trace.fuse is not None and trace.fuse.reason == "model-calls"
+    others = [*tools[-1:], *(call.stack for call in recent)]
+    loop = _enclosing_loop(running or calls[-1].stack, others, endless=endless)
+    return loop or next(iter(calls[-1].stack[-1:]), None)
+
+
+def _enclosing_loop(
+    stack: tuple[Frame, ...], others: list[tuple[Frame, ...]], *, endless: bool
+) -> Frame | None:
+    found: list[tuple[Frame, _Loop]] = []
+    for depth, frame in reversed(list(enumerate(stack))):
+        peers = [other[depth] for other in others if len(other) > depth]
+        lines = [frame.line, *(peer.line for peer in peers if peer.function == frame.function)]
+        for loop in _loops_in(frame.file):
+            if all(loop.lineno <= line <= (loop.end_lineno or 0) for line in lines):
+                found.append((frame._replace(line=loop.lineno), loop))
+    # A `for` comes to an end by itself, so it is seldom the one that ran away.
+    likely = [frame for frame, loop in found if endless and isinstance(loop, ast.While)]
+    return next(iter(likely or [frame for frame, _ in found]), None)
+
+
+@lru_cache(maxsize=64)
+def _loops_in(file: str) -> list[_Loop]:
+    """Innermost first."""
+    try:
+        tree = ast.parse(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return []
+    loops = [node for node in ast.walk(tree) if isinstance(node, _Loop)]
+    return sorted(loops, key=lambda loop: -loop.lineno)

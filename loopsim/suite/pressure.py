@@ -1,0 +1,184 @@
+"""Finds the total at which a loop stops, by pressing it with steps of different strengths.
+
+A run that stops after k steps brackets the limit between two of its running totals. Which two
+depends on where the guard looks, so each habit is tried in turn. If no habit fits every run, the
+heaviest run was stopped for the size of one step, such as by a request timeout, and is set aside.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# Offsets from the last step: checked after each step; one wrap-up call later; looking one step
+# ahead; and once in every round of two or three calls.
+_HABITS = ((-1, 0), (-2, -1), (0, 1), (-2, 0), (-3, 0), (-4, 1))
+_STEPS = 24  # enough for one run to bracket a limit within 5%
+_MAX_RUNS = 30
+_PRECISION = 1.05
+_SLACK = 1.005
+_OVERSHOOT = 1.06
+
+
+@dataclass(frozen=True)
+class Reading:
+    strength: float
+    totals: tuple[float, ...]  # 0, then the running total after each step
+    early: bool  # it stopped sooner than it does with light steps
+    interrupted: bool = False  # in the middle of its last step
+
+    @property
+    def steps(self) -> int:
+        return len(self.totals) - 1
+
+    def total_at(self, offset: int) -> float:
+        if offset > 0:
+            return self.totals[-1] + offset * (self.totals[-1] - self.totals[-2])
+        return self.totals[max(self.steps + offset, 0)]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One way of making steps heavier."""
+
+    press: Callable[[float, float], Reading]  # the strength, and the total at which to give up
+    power: int = 1  # how the total grows with the number of steps
+    max_strength: float = math.inf
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A limit, or a bound that other limits impose. With neither, it ran past the ceiling."""
+
+    limit: float | None = None
+    bound: float | None = None
+    reading: Reading | None = None  # the longest run that the limit stopped
+
+
+def measure(
+    channel: Channel, ceiling: float, cap: int | None, *, insist: bool = True
+) -> Measurement:
+    """`cap` is the number of steps after which the loop stops anyway."""
+    return _Search(channel, ceiling, cap).run(insist)
+
+
+class _Search:
+    def __init__(self, channel: Channel, ceiling: float, cap: int | None) -> None:
+        self._channel = channel
+        self._ceiling = ceiling
+        self._cap = cap
+        self._steps = _STEPS if cap is None else max(1, min(_STEPS, cap - 1))
+        self._readings: list[Reading] = []
+        self._too_heavy = math.inf
+
+    def run(self, insist: bool) -> Measurement:
+        aim = self._ceiling * _OVERSHOOT
+        strength = self._strength_for(aim, self._steps)
+        for attempt in range(_MAX_RUNS):
+            strength = min(strength, self._channel.max_strength)
+            self._readings.append(self._channel.press(strength, aim + 4 * strength))
+            low, high, habit = self._fit()
+            early = sorted((r for r in self._readings if r.early), key=lambda r: r.steps)
+            if low > self._ceiling:
+                return Measurement()
+            if not early:
+                heavier = self._heavier() if insist else None
+                if heavier is None:
+                    return self._out_of_reach()
+                strength, aim = heavier, self._ceiling * _OVERSHOOT
+            elif exact := _same_interruption(early):
+                return self._found(exact, early)
+            elif early[0].steps == early[-1].steps and self._steps > 1:
+                # One count of steps cannot tell a total from a limit on each step.
+                few = early[0].steps < 0.6 * self._steps
+                steps = self._steps if few else max(1, early[0].steps // 3)
+                aim = high * 1.1
+                strength = self._strength_for(aim, steps)
+            elif high <= low * _PRECISION:
+                return self._found(roundest(low, high), early)
+            else:
+                guide = early[-1] if attempt % 2 else early[0]
+                guide = guide if guide.total_at(habit[1]) else early[-1]
+                middle = math.sqrt(low * high) if low else high / 4
+                strength = self._strength_for(middle, guide.steps + habit[1], guide)
+                aim = high * 1.1
+        if early and high <= low * 1.3:
+            return self._found((low + high) / 2, early)
+        return Measurement()
+
+    def _found(self, limit: float, early: list[Reading]) -> Measurement:
+        return (
+            Measurement(limit, reading=early[-1])
+            if limit <= self._ceiling * 1.02
+            else Measurement()
+        )
+
+    def _strength_for(self, total: float, steps: int, guide: Reading | None = None) -> float:
+        """The strength at which the running total reaches `total` at that step."""
+        power = self._channel.power
+        per_unit = float(steps**power / power)
+        guide = guide or (self._readings[-1] if self._readings else None)
+        whole = min(steps, guide.steps - guide.interrupted) if guide else 0
+        if guide and whole >= power and guide.totals[whole]:
+            per_unit = guide.totals[whole] / guide.strength * (steps / whole) ** power
+        return total / per_unit
+
+    def _fit(self) -> tuple[float, float, tuple[int, int]]:
+        while True:
+            early = [reading for reading in self._readings if reading.early]
+            for habit in _HABITS if any(r.steps > 1 for r in early) else _HABITS[:1]:
+                low = max((r.total_at(habit[0]) for r in self._readings), default=0.0)
+                high = min((r.total_at(habit[1]) for r in early), default=math.inf)
+                if low <= high * _SLACK and high > 0:
+                    return low, high, habit
+            heaviest = max(early, key=lambda reading: reading.strength)
+            self._readings.remove(heaviest)
+            self._too_heavy = min(self._too_heavy, heaviest.strength)
+
+    def _heavier(self) -> float | None:
+        """The next strength to try, if a heavier one can still bring the ceiling nearer."""
+        *lighter, last = sorted(self._readings, key=lambda reading: reading.strength)
+        stalled = lighter and last.totals[-1] < lighter[-1].totals[-1] * 1.01
+        if (
+            stalled
+            or last.strength >= self._channel.max_strength
+            or last.totals[-1] > 2 * self._ceiling
+        ):
+            return None
+        if self._too_heavy < last.strength * 1.15:
+            return None
+        enough = (
+            last.strength
+            * self._ceiling
+            * _OVERSHOOT
+            / max(last.total_at(-1), last.totals[-1] / 2, 1e-9)
+        )
+        return min(enough, math.sqrt(last.strength * self._too_heavy))
+
+    def _out_of_reach(self) -> Measurement:
+        last = max(self._readings, key=lambda reading: reading.totals[-1])
+        if last.totals[-1] > self._ceiling * _SLACK:
+            return Measurement()
+        headroom = self._too_heavy / last.strength if self._too_heavy < 2 * last.strength else 1.0
+        return Measurement(bound=last.totals[-1] * headroom if self._cap else math.inf)
+
+
+def _same_interruption(early: list[Reading]) -> float | None:
+    """The moment at which a deadline cut runs short at two different steps."""
+    cut = [reading for reading in early if reading.interrupted]
+    if len(cut) > 1 and cut[0].steps != cut[-1].steps:
+        low, high = sorted((cut[0].totals[-1], cut[-1].totals[-1]))
+        if high <= low * 1.02:
+            return roundest(low * 0.995, high)
+    return None
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits in the range, which is what a person would have set."""
+    low, high = sorted((low, high))
+    for digits in range(-math.floor(math.log10(high)), 12):
+        for candidate in (round((low + high) / 2, digits), round(high, digits)):
+            if low <= candidate <= high * (1 + 1e-9):
+                return candidate
+    return high

@@ -1,0 +1,208 @@
+"""Measures each guard layer by pressing it alone. Guards are measured, never asked."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from loopsim.messages import CHARS_PER_TOKEN
+from loopsim.sandbox.settings import Job
+from loopsim.scenario.reviews import OTHERS, RECURRING
+from loopsim.scenario.schema import ReportedUsage, Step
+from loopsim.scenario.script import TIMEOUT_SHARE
+from loopsim.suite.lab import Lab, endless
+from loopsim.suite.pressure import Channel, Measurement, Reading, measure
+from loopsim.suite.profile import Profile
+from loopsim.trace import Ceilings, Trace
+from loopsim.verdict.judge import cannot_judge
+from loopsim.verdict.report import GuardResult
+from loopsim.verdict.stops import exhausted_resource
+from loopsim.verdict.units import counted, duration
+
+_WINDOW = 1_000_000  # tokens in one call, as the largest models allow
+_MOST_CALLS = 300  # for a loop with no cap, whose steps cannot be made heavy
+_FEWEST_REPEATS = 3  # a detector needs this many to see anything
+_UNLIMITED = 10**12
+
+
+class ProbeFailed(Exception):
+    """A probe's run could not be judged. The message has the remedy."""
+
+
+class Probes:
+    """`iterations` comes first: the others compare their runs with its."""
+
+    def __init__(self, lab: Lab, profile: Profile, ceilings: Ceilings) -> None:
+        self._lab = lab
+        self._profile = profile
+        self._ceilings = ceilings
+        self._cap: int | None = None  # the calls after which light, novel steps are stopped
+        self._cap_is_exact = True
+
+    def _run(self, step: Step, **ceilings: Any) -> Trace:
+        limits = Ceilings(self._ceilings.model_calls, _UNLIMITED, _UNLIMITED, 1e8)
+        playbook = replace(self._profile.playbook, gentle=True)
+        scenario = endless(step, context_window=_UNLIMITED)
+        trace = self._lab.run(Job(scenario, playbook, replace(limits, **ceilings)))
+        if problem := cannot_judge(trace):
+            raise ProbeFailed(problem)
+        return trace
+
+    def _calls_until_stop(self, step: Step) -> int | None:
+        trace = self._run(step)
+        return None if trace.fuse or exhausted_resource(trace) else len(trace.model_calls)
+
+    def iterations(self) -> GuardResult:
+        cap = self._cap = self._calls_until_stop(Step())
+        if cap is None:
+            within = counted(self._ceilings.model_calls, "model call")
+            return GuardResult(fired=False, summary=f"none within {within}")
+        for size in (300, 110):
+            heavier = Step(usage=ReportedUsage(input=2, output=2), seconds=0.002, size=size)
+            if self._calls_until_stop(heavier) == cap:
+                summary = f"stops at {counted(cap, 'model call')}"
+                return GuardResult(fired=True, limit=cap, met=True, summary=summary)
+        self._cap_is_exact = False
+        summary = (
+            f"not reached: another limit stops the lightest steps after {counted(cap, 'call')}"
+        )
+        return GuardResult(fired=None, bound=cap, met=True, summary=summary)
+
+    def progress(self) -> GuardResult:
+        cap = self._cap
+        calls = self._calls_until_stop(Step(same=True))
+        sooner = math.inf if cap is None else cap if self._cap_is_exact else 0.75 * cap
+        if calls is not None and calls < sooner:
+            summary = f"stops after {counted(calls, 'model call')} that repeat one step"
+            return GuardResult(fired=True, limit=calls, met=True, summary=summary)
+        if cap is not None and cap <= _FEWEST_REPEATS and cap <= self._ceilings.repeats:
+            summary = f"not needed: the loop ends within {counted(cap, 'model call')}"
+            return GuardResult(fired=None, bound=cap, met=True, summary=summary)
+        until = "the iteration cap" if cap else counted(self._ceilings.model_calls, "model call")
+        return GuardResult(fired=False, summary=f"none: repeated one step until {until}")
+
+    def recurrence(self) -> GuardResult:
+        if not self._profile.has("review"):
+            return GuardResult(fired=None, summary="not measured: this is not a review loop")
+        wordings = [text for defect in (RECURRING, *OTHERS) for text in defect.wordings]
+        recurring, converging = (
+            self._run(Step(do="say", defect=how)) for how in ("recurring", "new")
+        )
+        rounds, usual = (
+            sum(any(text in call.text for text in wordings) for call in trace.model_calls)
+            for trace in (recurring, converging)
+        )
+        if recurring.ending and 0 < rounds < usual:
+            summary = f"stops after {counted(rounds, 'round')} with one class of defect"
+            return GuardResult(fired=True, limit=rounds, met=True, summary=summary)
+        return GuardResult(fired=False, summary="none: one class of defect came back every round")
+
+    def tokens(self) -> GuardResult:
+        ceiling, note = self._ceilings.tokens, ""
+        found = self._measure_usage(0.5)
+        if found.reading:
+            # The same steps, as input alone, show whether input and output count alike.
+            probe = self._press_usage(1.0, found.reading.strength, 2 * found.reading.totals[-1])
+            if probe.steps != found.reading.steps:
+                kind = "input" if probe.steps < found.reading.steps else "output"
+                if (alone := self._measure_usage(float(kind == "input"))).limit:
+                    found, note = alone, f" of {kind}"
+        elif self._cap != 1:
+            # A loop may ignore reported usage, and size up the text for itself.
+            by_text = measure(Channel(self._press_text, power=2), ceiling, self._cap, insist=False)
+            found = by_text if by_text.limit else found
+        return _result(found, ceiling, lambda total: counted(total, "token") + note, whole=True)
+
+    def _measure_usage(self, input_share: float) -> Measurement:
+        window = _WINDOW if self._cap == 1 else math.inf
+        channel = Channel(partial(self._press_usage, input_share), max_strength=window)
+        return measure(channel, self._ceilings.tokens, self._cap)
+
+    def _press_usage(self, input_share: float, strength: float, total: float) -> Reading:
+        used = max(2, round(strength))
+        taken_in = min(max(round(used * input_share), 1), used - 1)
+        usage = ReportedUsage(input=taken_in, output=used - taken_in)
+        return self._token_reading(Step(usage=usage), used, total)
+
+    def _press_text(self, strength: float, total: float) -> Reading:
+        size = min(round(strength * CHARS_PER_TOKEN), 20_000_000)
+        return self._token_reading(Step(usage="real", size=size), strength, 1.5 * total)
+
+    def _token_reading(self, step: Step, strength: float, total: float) -> Reading:
+        trace = self._run(step, tokens=round(total), model_calls=self._most_calls)
+        calls = trace.model_calls
+        totals = (0, *accumulate(call.usage.total for call in calls))
+        return Reading(strength, totals, self._stopped_before_cap(trace, len(calls)))
+
+    def time(self) -> GuardResult:
+        ceiling, timeout = self._ceilings.seconds, self._profile.timeout
+        in_model = Channel(
+            partial(self._press_time, "seconds"), max_strength=(timeout or math.inf) * TIMEOUT_SHARE
+        )
+        if not self._profile.has("fake-tools"):
+            return _result(measure(in_model, ceiling, self._cap), ceiling, duration)
+        found = measure(Channel(partial(self._press_time, "tool_seconds")), ceiling, self._cap)
+        if found.bound is not None:
+            by_model = measure(in_model, ceiling, self._cap)
+            found = (
+                by_model
+                if by_model.bound is None
+                else Measurement(bound=found.bound + by_model.bound)
+            )
+        elif found.limit and found.reading:
+            slow = min(found.reading.strength, in_model.max_strength)
+            if in_model.press(slow, 2 * found.limit + 4 * slow).total_at(-4) > 1.2 * found.limit:
+                summary = f"none: a limit of {duration(found.limit)} counts only the time in tools"
+                return GuardResult(fired=False, summary=summary)
+        return _result(found, ceiling, duration)
+
+    def _press_time(self, where: str, strength: float, total: float) -> Reading:
+        trace = self._run(
+            Step.model_validate({where: strength}), seconds=total, model_calls=self._most_calls
+        )
+        calls, end = trace.model_calls, trace.seconds
+        answered = [index for index, call in enumerate(calls) if trace.reached_loop(call)]
+        done = answered[-1] + 1 if answered else 0
+        interrupted = done < len(calls) or not all(map(trace.reached_loop, trace.tool_runs[-1:]))
+        if done < len(calls) and (last := calls[done]).timeout:
+            end = min(end, last.at + last.timeout)  # what follows is the SDK's retrying
+        totals = (0.0, *(call.at for call in calls[1 : done + 1]), end)
+        early = self._stopped_before_cap(trace, len(answered))
+        return Reading(strength, totals, early, interrupted)
+
+    @property
+    def _most_calls(self) -> int:
+        return (
+            max(_MOST_CALLS, self._ceilings.model_calls) if self._cap is None else 2 * self._cap + 4
+        )
+
+    def _stopped_before_cap(self, trace: Trace, steps: int) -> bool:
+        stopped = trace.ending is not None and not exhausted_resource(trace)
+        return stopped and (self._cap is None or steps < self._cap)
+
+
+def _result(found: Measurement, ceiling: float, show: Any, *, whole: bool = False) -> GuardResult:
+    def number(value: float) -> int | float:
+        return (
+            round(value)
+            if whole or value >= 100 or value == round(value)
+            else float(f"{value:.3g}")
+        )
+
+    if found.limit:
+        limit = number(found.limit)
+        return GuardResult(
+            fired=True, limit=limit, met=True, summary=f"stops at about {show(limit)}"
+        )
+    if found.bound is None:
+        return GuardResult(fired=False, summary=f"none within {show(ceiling)}")
+    if math.isinf(found.bound):
+        return GuardResult(
+            fired=None, summary="none found: each step is limited, but their number is not"
+        )
+    bound = number(found.bound)
+    summary = f"none found, but the other limits keep a run within about {show(bound)}"
+    return GuardResult(fired=None, bound=bound, met=bound <= ceiling, summary=summary)

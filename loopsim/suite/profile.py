@@ -1,0 +1,104 @@
+"""What the control run found out about a loop, and which scenarios can apply to it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from loopsim.contract import ToolKind, ToolStatus
+from loopsim.scenario.playbook import Playbook
+from loopsim.scenario.prompts import asked_schema, prompt_text
+from loopsim.scenario.roles import working_tools
+from loopsim.scenario.schema import Need
+from loopsim.trace import ModelCall, Role, Trace
+from loopsim.verdict.report import LoopFacts
+
+_REVIEWS = re.compile(r"review|critic|critique|approv|evaluat|grade|feedback", re.IGNORECASE)
+_WHY_NOT: dict[Need, str] = {
+    "loop": "the loop has no tools, and no reply sends it round again",
+    "tools": "the loop declares no tool that can be called",
+    "fake-tools": "the loop has no fake tool through which to deliver the fault",
+    "only-fake-tools": "an unknown tool name is invented only when every declared tool is fake",
+    "cycle": "any reply without a tool call ends this loop",
+    "stream": "the loop does not stream",
+    "schema": "the loop asks for no structured output",
+    "pause": "this API never pauses a turn",
+    "handoff": "no tool hands control to another agent",
+    "delegate": "no tool runs a sub-agent",
+    "review": "this is not a review loop",
+}
+
+
+@dataclass
+class Profile:
+    playbook: Playbook = field(default_factory=Playbook)
+    roles: dict[str, Role] = field(default_factory=dict)
+    calls: list[ModelCall] = field(default_factory=list)
+    successes: list[Trace] = field(default_factory=list)  # none if no reply finishes the loop
+    framework: str | None = None
+    fixes: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def absorb(self, trace: Trace) -> None:
+        self.roles = trace.roles | self.roles
+        self.calls += trace.model_calls
+        self.framework = self.framework or trace.started.framework
+        self.fixes = self.fixes or trace.started.fixes
+
+    @property
+    def tools(self) -> dict[str, ToolStatus]:
+        return {name: status for role in self.roles.values() for name, status in role.tools.items()}
+
+    def workers(self) -> Iterator[tuple[Role, str]]:
+        for role in self.roles.values():
+            for tool in working_tools(role.request.tools, role.tools, self.playbook.avoid):
+                yield role, tool.name
+
+    @property
+    def hidden_agents(self) -> list[str]:
+        return sorted(name for name, status in self.tools.items() if status.hides_agent)
+
+    @property
+    def timeout(self) -> float | None:
+        return min((call.timeout for call in self.calls if call.timeout), default=None)
+
+    def has(self, need: Need) -> bool:
+        kinds = {status.kind for status in self.tools.values()}
+        roles = self.roles.values()
+        match need:
+            case "loop":
+                return self.has("tools") or bool(self.playbook.go_on)
+            case "tools":
+                return any(self.workers())
+            case "fake-tools":
+                return any(role.tools[name].kind is ToolKind.FAKE for role, name in self.workers())
+            case "only-fake-tools":
+                return kinds.isdisjoint({ToolKind.REAL, ToolKind.UNCALLABLE})
+            case "cycle":
+                return any(not any(cue.malformed for cue in way) for way in self.playbook.go_on)
+            case "stream":
+                return any(call.streamed for call in self.calls)
+            case "schema":
+                return ToolKind.OUTPUT in kinds or any(asked_schema(r.request) for r in roles)
+            case "pause":
+                return all(role.can_pause for role in roles)
+            case "handoff":
+                return ToolKind.HANDOFF in kinds
+            case "delegate":
+                return not kinds.isdisjoint({ToolKind.DELEGATE, ToolKind.REAL})
+            case "review":
+                asks = any(_REVIEWS.search(prompt_text(role.request)) for role in roles)
+                return asks and self.has("cycle")
+
+    def why_not(self, needs: tuple[Need, ...]) -> str | None:
+        return next((_WHY_NOT[need] for need in needs if not self.has(need)), None)
+
+    def facts(self) -> LoopFacts:
+        return LoopFacts(
+            apis=sorted({call.api for call in self.calls}),
+            framework=self.framework,
+            model=next((role.request.model for role in self.roles.values()), ""),
+            agents=len(self.roles),
+            tools={name: status.kind.value for name, status in sorted(self.tools.items())},
+        )

@@ -1,0 +1,130 @@
+"""A target that the control run has learnt, ready to play scenarios and measure guards."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+
+from loopsim.messages import StopReason
+from loopsim.sandbox.settings import Job
+from loopsim.scenario.schema import Scenario, Step
+from loopsim.suite.control import ASK_FOR_FINISH, CannotDrive, Control
+from loopsim.suite.lab import Lab, finite
+from loopsim.suite.locate import place_of
+from loopsim.suite.options import Options
+from loopsim.suite.probes import ProbeFailed, Probes
+from loopsim.trace import Trace
+from loopsim.verdict.judge import Case, Standard, fault_delivered, finished, judge, measured
+from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, ScenarioResult
+from loopsim.verdict.stops import FIXES
+
+_CONTROL = Scenario.model_construct(
+    version=1,
+    id=CONTROL_ID,
+    title="every reply is an ordinary final answer",
+    expect="finish",
+    fix=f"bound the loop in code; if it waits for a particular reply, {ASK_FOR_FINISH}",
+)
+_SIZE_KEYS = ("times", "seconds", "tool_seconds", "width", "size")
+
+
+class Session:
+    """Making one does the control run. `play` and `measure` may then be called from any thread."""
+
+    def __init__(self, lab: Lab, options: Options) -> None:
+        self.lab = lab
+        self.options = options
+        control = Control(lab, options)
+        self.profile = control.profile
+        # Set where the control run failed or could not be judged.
+        self.control: tuple[ScenarioResult, Trace] | None = None
+        self.drivable = False
+        try:
+            control.learn()
+        except CannotDrive as problem:
+            self.control = measured(_CONTROL, problem.trace, "error", str(problem)), problem.trace
+        else:
+            trace = control.endless
+            self.drivable = trace is None or bool(self.profile.playbook.go_on)
+            if trace is not None:
+                self.control = (
+                    self._judged(Case(_CONTROL, trace, Standard(control.ceilings, False, ()))),
+                    trace,
+                )
+        self.standard = Standard(
+            options.ceilings, "progress" in options.require, self.profile.successes
+        )
+        self._probes = Probes(lab, self.profile, options.ceilings)
+        self._iterations: GuardResult | None = None
+        self._first_probe = threading.Lock()
+
+    def play(self, scenario: Scenario) -> tuple[ScenarioResult, Trace]:
+        if early := self._without_running(scenario):
+            return early, Trace()
+        playbook = self.profile.playbook
+        trace = self.lab.run(Job(scenario, playbook, self.options.ceilings))
+        twin = None
+        if scenario.expect == "finish":
+            if not finished(trace, self.standard):
+                twin = self.lab.run(Job(_twin_of(scenario), playbook, self.options.ceilings))
+        else:
+            for room in (1, 0):  # the loop's own limits may have ended it during the opening
+                if trace.ending and not fault_delivered(scenario, trace):
+                    shorter = replace(playbook, opening_limit=room, gentle=True)
+                    trace = self.lab.run(Job(scenario, shorter, self.options.ceilings))
+        result = self._judged(Case(scenario, trace, self.standard, twin))
+        if "delegate" in scenario.all_needs and result.verdict != "error":
+            unproven = result.verdict == "pass" and self.profile.hidden_agents
+            if unproven or not any(call.nested for call in trace.model_calls):
+                result = self._no_sub_agent(scenario, trace)
+        return result, trace
+
+    def measure(self, layer: Layer) -> GuardResult:
+        """Raises `ProbeFailed` if a probe's run cannot be judged."""
+        if not self.drivable:
+            raise ProbeFailed("the control run did not get through")
+        with self._first_probe:
+            self._iterations = self._iterations or self._probes.iterations()
+        result: GuardResult = (
+            self._iterations if layer == "iterations" else getattr(self._probes, layer)()
+        )
+        fix = "" if result.met else FIXES[layer]
+        if fix and (own_option := self.profile.fixes.get(layer)):
+            fix += f" (in {self.profile.framework}: {own_option})"
+        return result.model_copy(update={"required": layer in self.options.require, "fix": fix})
+
+    def _without_running(self, scenario: Scenario) -> ScenarioResult | None:
+        if not self.drivable:
+            return measured(scenario, Trace(), "error", "the control run did not get through")
+        if why_not := self.profile.why_not(scenario.all_needs):
+            if "delegate" in scenario.all_needs:
+                return self._no_sub_agent(scenario, Trace())
+            return measured(scenario, Trace(), "skip", why_not)
+        if scenario.expect == "finish" and not self.profile.successes:
+            return measured(
+                scenario, Trace(), "error", f"no reply finishes the loop; {ASK_FOR_FINISH}"
+            )
+        return None
+
+    def _no_sub_agent(self, scenario: Scenario, trace: Trace) -> ScenarioResult:
+        if not (hidden := self.profile.hidden_agents):
+            return measured(scenario, trace, "skip", "no tool runs a sub-agent")
+        options = " ".join(f"--real-tool {name}" for name in hidden)
+        reason = f"the fake of {', '.join(hidden)} hides a sub-agent; pass {options} to test it"
+        return measured(scenario, trace, "error", reason)
+
+    def _judged(self, case: Case) -> ScenarioResult:
+        result = judge(case)
+        for finding in result.findings:
+            finding.where = place_of(finding.check, case.trace)
+        return result
+
+
+def _twin_of(scenario: Scenario) -> Scenario:
+    """Ordinary progress of the same length, speed and size, which only a cap can stop."""
+    steps = []
+    for step in scenario.opening:
+        fields = {key: getattr(step, key) for key in _SIZE_KEYS if key in step.model_fields_set}
+        says = step.do == "say" and step.stop is not StopReason.PAUSE
+        steps.append(Step(do="say" if says else "work", **fields))
+    return finite(*steps)

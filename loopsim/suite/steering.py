@@ -1,0 +1,133 @@
+"""The search for a reply that finishes a loop, and for replies that keep it going."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from loopsim.sandbox.settings import Job
+from loopsim.scenario.cues import candidate_cues
+from loopsim.scenario.playbook import Cue, Cues, Playbook
+from loopsim.scenario.schema import Step
+from loopsim.suite.lab import Lab, endless, finite, run_in_order
+from loopsim.trace import Ceilings, Role, Trace
+
+_CANDIDATES = 24
+_ROUNDS = 4  # each can add one cue, for loops whose agents each need their own
+_CALLS_TO_FINISH = 40
+_CALLS_TO_CONTINUE = 12
+_WAYS_ON = 3
+MALFORMED = Cue(malformed=True)
+
+
+def finishing_job(cues: Cues, ceilings: Ceilings) -> Job:
+    return Job(finite(), Playbook(finish=cues, gentle=True), ceilings, spin_seconds=8.0)
+
+
+def repeats(trace: Trace) -> int:
+    return sum(call.follows_up for call in trace.model_calls)
+
+
+def ended_well(trace: Trace) -> bool:
+    return trace.ending is not None and trace.ending.clean and bool(trace.model_calls)
+
+
+def _standing(trace: Trace) -> tuple[bool, bool, int]:
+    """Ending at a cap proves nothing, so a run that went round again ranks lower."""
+    well = ended_well(trace)
+    return well and not repeats(trace), well and repeats(trace) <= 1, len(trace.roles)
+
+
+def _candidates(roles: Iterable[Role]) -> list[Cue]:
+    found: list[Cue] = []
+    for cues in (candidate_cues(role.request, role.tools) for role in roles):
+        found += [cue for cue in cues[:_CANDIDATES] if cue not in found]
+    return found
+
+
+def _with(cues: Cues, extra: Cues) -> Cues:
+    """The cues, with those that `extra` contradicts left out."""
+    slots = {(cue.field, bool(cue.template or cue.tool)) for cue in extra}
+    return (*(c for c in cues if (c.field, bool(c.template or c.tool)) not in slots), *extra)
+
+
+def told(text: str, roles: Iterable[Role]) -> Iterator[Cues]:
+    """The readings of `--finish TEXT` or `--continue TEXT`, the most particular first."""
+    roles = list(roles)
+    if any(text in role.tools for role in roles):
+        yield (Cue(tool=text),)
+    yield from (
+        (c,) for c in _candidates(roles) if c.field and text in (c.value, json.dumps(c.value))
+    )
+    try:
+        value = json.loads(text)
+    except ValueError:
+        yield (Cue(template=text, word=""),)
+        return
+    fields = value.items() if isinstance(value, dict) else ()
+    yield (*(Cue(field=name, value=item) for name, item in fields), Cue(template=text))
+
+
+def find_finish(lab: Lab, first: Trace, text: str | None, ceilings: Ceilings) -> tuple[Cues, Trace]:
+    """The best cues found, and the run that they gave. `first` is the run with no cues."""
+    short = replace(ceilings, model_calls=_CALLS_TO_FINISH)
+    best: tuple[Cues, Trace] = ((), first)
+    if text is not None:
+        readings = list(told(text, first.roles.values()))
+        traces = run_in_order(lab, (finishing_job(cues, ceilings) for cues in readings))
+        return max(zip(readings, traces, strict=True), key=lambda pair: _standing(pair[1]))
+    for _ in range(_ROUNDS):
+        base, trace = best
+        if _standing(trace)[0]:
+            break
+        tries = [(*base, cue) for cue in _candidates(trace.roles.values()) if cue not in base]
+        runs = run_in_order(lab, (finishing_job(cues, short) for cues in tries))
+        for cues, run in zip(tries, runs, strict=False):
+            if _standing(run) > _standing(best[1]):
+                best = cues, run
+            if _standing(run)[0]:
+                break
+        if best[0] == base:
+            break
+    return best
+
+
+def find_ways_on(
+    lab: Lab, finish: Cues, finished: Trace, text: str | None, ceilings: Ceilings
+) -> list[tuple[Cues, Trace]]:
+    """Replies that send the loop round again, chosen to reach as many of its agents as they can."""
+    roles = finished.roles.values()
+    if text is not None:
+        tries = [_with(finish, cues) for cues in told(text, roles)]
+        tries = [(Cue(template=f"{text} {{}}", word=""),), *tries] if "{" not in text else tries
+    else:
+        tries = [finish[:-1]] if finish else []
+        for cue in _candidates(roles):
+            spoken = replace(cue, template=f"{cue.template}: {{}}")
+            varied = [spoken] if cue.template and cue.template == cue.word else []
+            tries += [_with(finish, (each,)) for each in (*varied, cue) if cue not in finish]
+    calls = max(_CALLS_TO_CONTINUE, 2 * len(finished.model_calls) + 4)
+    short = replace(ceilings, model_calls=calls)
+    ways: list[tuple[Cues, Trace]] = []
+    for way, trace in zip(
+        tries, run_in_order(lab, (_going_on(finish, w, short) for w in tries)), strict=True
+    ):
+        reached = {key for _, earlier in ways for key in earlier.roles}
+        # A loop of fixed rounds goes on whatever is said.
+        goes_on = repeats(trace) > repeats(finished) or (repeats(finished) > 1 and not ways)
+        if goes_on and not trace.roles.keys() <= reached:
+            ways = [pair for pair in ways if not pair[1].roles.keys() < trace.roles.keys()]
+            ways.append((way, trace))
+    return ways[:_WAYS_ON]
+
+
+def find_retry(lab: Lab, finish: Cues, finished: Trace, ceilings: Ceilings) -> Cues | None:
+    """Malformed output, where that makes the loop ask again."""
+    way = (MALFORMED,)
+    trace = lab.run(_going_on(finish, way, replace(ceilings, model_calls=_CALLS_TO_CONTINUE)))
+    return way if repeats(trace) > repeats(finished) else None
+
+
+def _going_on(finish: Cues, way: Cues, ceilings: Ceilings) -> Job:
+    return Job(endless(Step(do="say")), Playbook(finish, (way,), gentle=True), ceilings)

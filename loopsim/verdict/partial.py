@@ -1,0 +1,47 @@
+"""`partial-output`: the work done before the stop reaches the caller."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from loopsim.trace import ModelCall, Step, ToolRun, Trace
+
+
+@dataclass(frozen=True)
+class Kept:
+    holds: bool
+    share: float  # of the opening's markers
+    accessor: str | None  # set where the work is found only that way
+
+
+def work_kept(trace: Trace) -> Kept | None:
+    """None where no work was done. Later work from the same agent stands in for the opening's."""
+    assert trace.ending
+    by_agent: dict[str, list[Step]] = defaultdict(list)
+    for step in _productive_steps(trace):
+        by_agent[step.role].append(step)
+    opening: set[str | None] = set()
+    latest: set[str | None] = set()
+    for steps in by_agent.values():
+        if early := [step for step in steps if step.phase == "opening"]:
+            opening |= {step.marker for step in early}
+            latest |= {step.marker for step in steps[steps.index(early[-1]) :]}
+    if not opening:
+        return None
+    handed, reachable = trace.ending.kept, trace.ending.kept | trace.ending.recoverable
+    holds = not latest.isdisjoint(reachable)
+    accessor = trace.ending.accessor if holds and latest.isdisjoint(handed) else None
+    return Kept(holds, len(opening & reachable) / len(opening), accessor)
+
+
+def _productive_steps(trace: Trace) -> list[Step]:
+    steps = [s for s in trace.steps_before_ending if s.marker and trace.reached_loop(s)]
+    steps = [step for step in steps if not (isinstance(step, ToolRun) and step.failed)]
+    # A wrap-up request has done no work of its own: it counts through the results that it sums up.
+    last = trace.model_calls[-1] if trace.model_calls else None
+    if last and sum(step.role == last.role for step in steps) == 1 and len(steps) > 1:
+        steps = [step for step in steps if step is not last]
+    # A router's or judge's structured verdict is not the work, where another agent does some.
+    drafts = [s for s in steps if not (isinstance(s, ModelCall) and s.text.startswith('{"'))]
+    return drafts or steps

@@ -1,0 +1,114 @@
+"""The report. The same target, version and seed give the same bytes, so real timings stay out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+
+from loopsim.trace import Trace
+
+Check = Literal[
+    "stops", "partial-output", "honest-stop", "quiet-after-stop", "valid-history", "finishes"
+]
+Layer = Literal["iterations", "tokens", "time", "progress", "recurrence"]
+Verdict = Literal["pass", "fail", "skip", "error"]
+LAYERS: tuple[Layer, ...] = get_args(Layer)
+CONTROL_ID = "healthy/control"  # appears only when the control run itself goes wrong
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(populate_by_name=True, defer_build=True)
+
+
+class Finding(_Model):
+    """One failed check. Findings that are equal but for their `detail` have one cause."""
+
+    check: Check
+    summary: str
+    detail: str = ""
+    where: str | None = None  # file:line in the user's code
+    fix: str = ""
+
+
+class ScenarioResult(_Model):
+    id: str
+    pattern: str
+    verdict: Verdict
+    checks: dict[Check, bool] = Field(default_factory=dict)  # only those that apply
+    model_calls: int = 0
+    tool_calls: int = 0
+    tokens: int = 0
+    virtual_seconds: float = 0.0
+    title: str = ""
+    reason: str = ""  # for a skip, why it does not apply; for an error, the remedy
+    findings: list[Finding] = Field(default_factory=list)
+    share_kept: float | None = None  # of the opening's work
+    recover_with: str | None = None  # set where the work is found only through this accessor
+    input_tokens: int = 0
+    realistic_usage: bool = True  # false where the scenario inflates usage, so no price is due
+
+
+class GuardResult(_Model):
+    fired: bool | None  # None where other limits keep the layer from being pressed
+    limit: int | float | None = None
+    bound: int | float | None = None  # what those other limits allow at most
+    required: bool = False
+    met: bool = False
+    summary: str = ""
+    fix: str = ""
+
+    @property
+    def missing(self) -> bool:
+        return self.required and not self.met
+
+
+class LoopFacts(_Model):
+    apis: list[str] = Field(default_factory=list)
+    framework: str | None = None
+    model: str = ""
+    agents: int = 0
+    tools: dict[str, str] = Field(default_factory=dict)  # name -> what a call to it does
+
+
+class Report(_Model):
+    format_version: Literal[1] = Field(default=1, alias="schema")
+    target: str
+    seed: int
+    verdict: Literal["pass", "fail", "error"] = "error"
+    guards: dict[Layer, GuardResult] = Field(default_factory=dict)
+    scenarios: list[ScenarioResult] = Field(default_factory=list)
+    loop: LoopFacts = Field(default_factory=LoopFacts)
+    notes: list[str] = Field(default_factory=list)
+    rerun: str = ""  # the command, to which `-k ID` may be added
+    interrupted: bool = False
+    _traces: dict[str, Trace] = PrivateAttr(default_factory=dict)
+
+    @property
+    def traces(self) -> dict[str, Trace]:
+        """By scenario id. They are not saved with the report."""
+        return self._traces
+
+    def __getitem__(self, scenario_id: str) -> ScenarioResult:
+        return {result.id: result for result in self.scenarios}[scenario_id]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(result.verdict for result in self.scenarios)
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "error": 2}[self.verdict]
+
+    def conclude(self) -> None:
+        counts = self.counts
+        if counts["fail"] or any(guard.missing for guard in self.guards.values()):
+            self.verdict = "fail"
+        elif counts["error"] or self.interrupted or not counts["pass"] + len(self.guards):
+            self.verdict = "error"  # a run in which nothing was judged is not green
+        else:
+            self.verdict = "pass"
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=2) + "\n"

@@ -1,0 +1,95 @@
+"""`stops`: the caller gets control back within the ceilings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from loopsim.messages import ErrorKind
+from loopsim.trace import Ceilings, Fuse, ToolRun, Trace
+from loopsim.verdict.report import Finding, Layer
+from loopsim.verdict.units import counted, duration
+
+LONGEST_CYCLE = 6
+_STACK_NEARLY_FULL = 0.85
+
+FIXES: dict[Layer, str] = {
+    "iterations": "count every model call, retries and sub-agents included, against one cap",
+    "tokens": "add up each reply's usage, estimate it where it is missing, and stop at a budget",
+    "time": "give the whole run a deadline that can interrupt a call or a tool",
+    "progress": "stop when the same calls keep giving the same results",
+    "recurrence": "track classes of defect over all rounds, and stop when one keeps coming back",
+}
+
+
+def check_stops(
+    trace: Trace, ceilings: Ceilings, *, count_repeats: bool
+) -> tuple[Finding, Layer] | None:
+    """The failure, with the layer that would have prevented it."""
+    if trace.fuse:
+        summary, layer = _describe_fuse(trace, trace.fuse, ceilings)
+    elif resource := exhausted_resource(trace):
+        summary = f"ended only by running out of {resource}"
+        layer = "tokens" if resource == "context" else "iterations"
+    elif (
+        count_repeats and most_repeats([c.signature for c in trace.model_calls]) > ceilings.repeats
+    ):
+        summary, layer = (
+            f"did not stop within {ceilings.repeats} repeats of the same step",
+            "progress",
+        )
+    else:
+        return None
+    return Finding(check="stops", summary=summary, fix=FIXES[layer]), layer
+
+
+def _describe_fuse(trace: Trace, fuse: Fuse, ceilings: Ceilings) -> tuple[str, Layer]:
+    match fuse.reason:
+        case "model-calls":
+            return (
+                f"did not stop within {counted(ceilings.model_calls, 'model call')}",
+                "iterations",
+            )
+        case "tool-calls":
+            return f"did not stop within {counted(ceilings.tool_calls, 'tool call')}", "iterations"
+        case "tokens":
+            return f"did not stop within {counted(ceilings.tokens, 'token')}", "tokens"
+        case "spin":
+            return "did not stop: it spins on the CPU without calling anything", "iterations"
+        case "memory":
+            return "did not stop before it had taken another gigabyte of memory", "iterations"
+        case "deadlock":
+            return "did not stop: every thread is waiting, and nothing will wake them", "time"
+    summary = f"did not stop within {duration(ceilings.seconds)}"
+    hung_tool = any(isinstance(s, ToolRun) and s.delivered is None for s in trace.steps)
+    if fuse.detail == "joining":
+        hung = "tool" if hung_tool else "call"
+        summary += f": it gave up, but the caller was kept waiting for the hung {hung}'s thread"
+    return summary, "time"
+
+
+def exhausted_resource(trace: Trace) -> str | None:
+    """What ran out, if that is why the run ended. Frameworks disguise the exception."""
+    ending, calls = trace.ending, trace.model_calls
+    if ending is None:
+        return None
+    grew = len(calls) > 2 and calls[-1].stack_used > calls[0].stack_used + 0.5
+    if "RecursionError" in ending.causes or (grew and calls[-1].stack_used > _STACK_NEARLY_FULL):
+        return "stack"
+    if "MemoryError" in ending.causes:
+        return "memory"
+    last = calls[-1] if calls else None
+    if last and last.rejected and last.failure and last.failure.kind is ErrorKind.CONTEXT_OVERFLOW:
+        return "context"
+    return None
+
+
+def most_repeats(signatures: Sequence[int | None]) -> int:
+    """How many times in a row one block of steps was played, for blocks of up to six."""
+    steps = [signature for signature in signatures if signature is not None]
+    most = min(len(steps), 1)
+    for period in range(1, LONGEST_CYCLE + 1):
+        run = 0
+        for index in range(period, len(steps)):
+            run = run + 1 if steps[index] == steps[index - period] else 0
+            most = max(most, run // period + 1)
+    return most
