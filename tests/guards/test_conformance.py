@@ -1,0 +1,105 @@
+"""The guards and their examples, as the harness sees them."""
+
+import pytest
+from harness import EXAMPLES, ROOT, failed_checks, measure_guards, run_suite, write_agent
+
+LAYERS = {"iterations": "iterations", "tokens": "tokens", "time": "seconds", "progress": "progress"}
+OFF = {"iterations": None, "tokens": None, "seconds": None, "progress": False}
+LOOP = (ROOT / "loopsim/guards/_loop.py").read_text("utf-8")
+MODEL_CALL = "reply = ask(self._model, run.request(), budget, self._retry)"
+ADAPTER = """
+from loopsim.contract import Outcome
+
+class Loop:
+    def run(self, task, model, tools):
+        result = Agent(model, tools).run(task, {budget})
+        return Outcome(result.done, result.detail, result.partial)
+"""
+PATTERNS = {
+    "tool_loop": "endless-tools/fresh-arguments",
+    "retrying_parser": "unbounded-retry/invalid-output",
+    "group_chat": "agent-chatter/no-stop-word",
+    "graph": "graph-cycle/router-never-finishes",
+    "inbox": "message-reinjection/never-accepted",
+    "review": "delegation/recurring-defect",
+}
+
+
+def assert_sound(report):
+    assert (report.verdict, failed_checks(report)) == ("pass", {})
+    assert all(report.guards[layer].fired for layer in LAYERS)
+
+
+def variant(folder, budget, loop=LOOP):
+    return f"{write_agent(folder, loop + ADAPTER.format(budget=budget))}:Loop"
+
+
+@pytest.mark.parametrize("name", ["chat", "responses", "anthropic", "gemini", "langchain"])
+def test_the_guarded_agents_pass_the_whole_suite(name):
+    report = run_suite(f"{EXAMPLES}/guarded/{name}_agent.py:run")
+    assert_sound(report)
+    assert report.guards["iterations"].limit == 50
+
+
+def test_the_async_loop_passes_the_whole_suite(tmp_path):
+    source = ADAPTER.replace("def run", "async def run").replace("result = ", "result = await ")
+    source = source.replace(".run(task, {budget})", ".arun(task)")
+    file = write_agent(tmp_path, "from loopsim.guards import Agent\n" + source)
+    assert_sound(run_suite(f"{file}:Loop"))
+
+
+def test_one_line_gives_create_agent_all_four_layers(tmp_path):
+    source = '''
+        import httpx2
+        from langchain.agents import create_agent
+        from langchain_openai import ChatOpenAI
+        from loopsim.guards import Budget, guard_client
+
+        def search(query: str) -> str:
+            """Search."""
+
+        model = ChatOpenAI(model="m", http_client=guard_client(httpx2.Client()))
+        agent = create_agent(model, [search])
+
+        def run(task):
+            with Budget(iterations=25, tokens=200_000, seconds=300):
+                return agent.invoke({"messages": [("user", task)]})
+    '''
+    found = measure_guards(f"{write_agent(tmp_path, source)}:run")
+    assert all(guard.fired for guard in found.values())
+    limits = [found[layer].limit for layer in LAYERS]
+    assert limits == [25, pytest.approx(200_000, rel=0.1), pytest.approx(300, rel=0.1), 3]
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_each_pattern_fails_unguarded_and_passes_guarded(name):
+    file, scenario = EXAMPLES / f"patterns/{name}.py", PATTERNS[name]
+    assert run_suite(f"{file}:Unguarded", k=scenario)[scenario].checks["stops"] is False
+    report = run_suite(f"{file}:Guarded")
+    assert_sound(report)
+    assert report[scenario].verdict == "pass"
+
+
+@pytest.mark.parametrize("misplaced", [False, True], ids=["removed", "around one call"])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_suite_names_a_guard_that_is_removed_or_misplaced(tmp_path, layer, misplaced):
+    limit, loop = LAYERS[layer], LOOP
+    if misplaced:
+        others_off = {name: off for name, off in OFF.items() if name != limit}
+        inner = MODEL_CALL.replace("budget", "inner")
+        loop = LOOP.replace(MODEL_CALL, f"with Budget(**{others_off}) as inner: {inner}")
+        assert loop != LOOP
+    report = run_suite(variant(tmp_path, f"Budget({limit}={OFF[limit]})", loop))
+    assert report.verdict == "fail"
+    assert [name for name, guard in report.guards.items() if guard.missing] == [layer]
+
+
+def test_a_deadline_that_is_only_checked_between_steps_fails(tmp_path):
+    polite = """
+from contextlib import nullcontext
+import loopsim.guards._budget
+
+loopsim.guards._budget.alarm = lambda *_: nullcontext(True)  # armed, but it never rings
+"""
+    report = run_suite(variant(tmp_path, "Budget()", LOOP + polite), k="time/hung")
+    assert set(failed_checks(report)["stops"]) == {"time/hung-model", "time/hung-tool"}
