@@ -249,7 +249,7 @@ class Gemini(Api):
         config = _fields(body.get("generationConfig"), "generationConfig")
         tool_config = _fields(body.get("toolConfig"), "toolConfig")
         calling = _fields(tool_config.get("functionCallingConfig"), "functionCallingConfig")
-        mode = str(calling.get("mode")).upper()
+        mode = str(calling.get("mode") or "").upper()
         forces, names = mode in ("ANY", "2"), optional(calling, "allowedFunctionNames", list)
         schema = _schema_in(config, "responseJsonSchema", "responseSchema")
         if schema is None and config.get("responseMimeType") == "application/json":
