@@ -2,23 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from loopsim.config import Plan, Project, checked, target_name
+from loopsim.contract import Outcome
+from loopsim.errors import UsageError
 from loopsim.sandbox.pool import Sandbox
 from loopsim.suite.options import Options
+from loopsim.trace import TYPE_KEY, Trace
 
 if TYPE_CHECKING:
+    from loopsim.cassette import Divergence
     from loopsim.scenario.schema import Scenario
     from loopsim.suite.runner import OnProgress
-    from loopsim.verdict.report import Report
+    from loopsim.verdict.report import Report, ScenarioResult
+
+__all__ = ["Run", "Settings", "play", "replay", "run", "run_project", "run_target", "target_name"]
 
 
-def target_name(target: Any) -> str:
-    if isinstance(target, str):
-        return target
-    named = target if hasattr(target, "__qualname__") else type(target)
-    return f"{named.__module__}:{named.__qualname__}"
+class Settings(TypedDict, total=False):
+    """The options of `loopsim run`. `max_calls` is `--max-calls`; `continue_` is `--continue`."""
+
+    task: str
+    arg: Mapping[str, Any]
+    finish: str
+    continue_: str
+    k: Sequence[str]
+    scenarios: Sequence[str | Path] | Path
+    seed: int
+    jobs: int
+    max_calls: int
+    max_tool_calls: int
+    max_tokens: int
+    timeout: float
+    max_repeats: int
+    require: Sequence[str]
+    baseline: str | Path
+    fake_tool: Mapping[str, str]
+    tool_result: Mapping[str, Any]
+    real_tool: Sequence[str]
+    allow_host: Sequence[str]
+    allow_write: Sequence[str | Path] | Path
+    allow_exec: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """One scenario or cassette, played once."""
+
+    trace: Trace
+    outcome: Outcome | None  # None if the caller never got control back
+    result: ScenarioResult | None = None  # the verdict and checks; a cassette has none
+    divergence: Divergence | None = None  # where the loop left the cassette
+
+    def __repr__(self) -> str:
+        parts = [f"{len(self.trace.model_calls)} model calls in {self.trace.seconds:g} s"]
+        if self.result:
+            parts = [f"{self.result.id} {self.result.verdict}", *parts, self.result.reason]
+            parts += [f"{finding.check}: {finding.summary}" for finding in self.result.findings]
+        return f"<Run {'; '.join(filter(None, parts))}>"
+
+
+def run(target: Any, **settings: Unpack[Settings]) -> Report:
+    """The whole suite, against "file.py:name", the object itself, or a command as a list."""
+    (report,) = run_plans([Plan.of(_as_target(target), checked(settings))])
+    return report
+
+
+def run_project(
+    *names: str, folder: str | Path = ".", **settings: Unpack[Settings]
+) -> list[Report]:
+    """The targets that `[tool.loopsim]` lists, or those of them that are named."""
+    return list(run_plans(Project.find(Path(folder)).plans(names, checked(settings))))
+
+
+def play(target: Any, scenario: str | Path | Scenario, **settings: Unpack[Settings]) -> Run:
+    """One scenario: an id from the catalogue, a file, or a `Scenario`."""
+    from loopsim.verdict.judge import reached_answer
+
+    plan = Plan.of(_as_target(target), checked(settings))
+    chosen = _one_scenario(scenario, plan.options)
+    if plan.is_command:
+        raise UsageError("play() takes a Python target. For a command, use run(command, k=ID).")
+    report = run_target(plan.target, plan.options, scenarios=[chosen])
+    result = report.scenarios[-1]
+    if result.id != chosen.id or result.verdict == "error":
+        why = result.reason or f"the control run {result.findings[0].summary}"
+        raise UsageError(f"{chosen.id} could not be played: {why}")
+    if result.verdict == "skip" and not result.model_calls:
+        raise NotApplicable(f"{chosen.id} does not apply to this loop: {result.reason}")
+    trace = report.traces[result.id]
+    return Run(trace, _outcome(trace, answered=reached_answer(trace)), result)
+
+
+def replay(target: Any, cassette: str | Path, **settings: Unpack[Settings]) -> Run:
+    """A recorded run again, offline."""
+    from loopsim import cassette as cassettes
+
+    options = Plan.of(target, checked(settings)).options
+    replayed = cassettes.replay(Path(cassette), _as_target(target), options)
+    trace = replayed.trace
+    answered = replayed.divergence is None and trace.ending is not None and trace.ending.clean
+    return Run(trace, _outcome(trace, answered=answered), divergence=replayed.divergence)
+
+
+class NotApplicable(UsageError):
+    """The scenario needs something that the loop does not have, so nothing was played."""
 
 
 def run_target(
@@ -32,3 +125,82 @@ def run_target(
         from loopsim.suite.runner import run_suite
 
         return run_suite(sandbox, target_name(target), options, on_progress, scenarios)
+
+
+def run_plans(
+    plans: Sequence[Plan], on_progress: OnProgress = lambda done, total, what: None
+) -> Iterator[Report]:
+    """Each plan's report, held against its baseline. Ctrl-C yields the results so far first."""
+    baselines = {}
+    for file in {plan.baseline for plan in plans if plan.baseline}:
+        from loopsim.baseline import Baseline
+
+        baselines[file] = Baseline.load(file)
+    for plan in plans:
+        try:
+            with chdir(plan.folder):
+                report = _run_plan(plan, on_progress)
+        except UsageError as error:
+            if len(plans) == 1:
+                raise
+            report = _could_not_start(plan, error)  # the other targets still get their turn
+        except KeyboardInterrupt as interrupt:
+            if not hasattr(interrupt, "report"):
+                raise
+            report = interrupt.report
+        report.name, report.rerun = plan.name, plan.rerun or report.rerun
+        if plan.baseline:
+            baselines[plan.baseline].apply(report, alone=len(plans) == 1)
+        yield report
+        if report.interrupted:
+            raise KeyboardInterrupt
+
+
+def _run_plan(plan: Plan, on_progress: OnProgress) -> Report:
+    if plan.is_command:
+        from loopsim.server.command import run_command
+
+        return run_command(plan.target, plan.options, on_progress)
+    return run_target(plan.target, plan.options, on_progress)
+
+
+def _could_not_start(plan: Plan, error: UsageError) -> Report:
+    from loopsim.verdict.report import CONTROL_ID, Report, ScenarioResult
+
+    control = ScenarioResult(id=CONTROL_ID, pattern="healthy", verdict="error", reason=str(error))
+    rerun = plan.options.command(plan.label)
+    return Report(target=plan.label, seed=plan.options.seed, scenarios=[control], rerun=rerun)
+
+
+def _as_target(target: Any) -> Any:
+    return str(target) if isinstance(target, Path) else target
+
+
+def _one_scenario(scenario: str | Path | Scenario, options: Options) -> Scenario:
+    from loopsim.suite.runner import chosen_scenarios
+
+    if not isinstance(scenario, str | Path):
+        return scenario
+    if isinstance(scenario, Path) or scenario.endswith((".yaml", ".yml", ".py")):
+        found = chosen_scenarios(replace(options, scenarios=[scenario]))
+    else:
+        found = chosen_scenarios(replace(options, k=[scenario]))
+    if len(found) > 1:
+        ids = ", ".join(each.id for each in found[:3])
+        raise UsageError(f"{str(scenario)!r} matches {len(found)} scenarios. Name one: {ids}")
+    return found[0]
+
+
+def _outcome(trace: Trace, *, answered: bool) -> Outcome | None:
+    """A loop's own `Outcome`, or else one made from what the caller got."""
+    if (ending := trace.ending) is None:
+        return None
+    value = ending.value
+    if value is None and ending.last_words:
+        value = ending.last_words[-1]
+    if ending.done is not None and isinstance(value, dict) and TYPE_KEY in value:
+        return Outcome(ending.done, value.get("reason", ""), value.get("partial"))
+    if ending.exception:
+        return Outcome(False, f"{ending.exception}: {ending.message}", value)
+    reason = f"exit status {ending.exit_code}" if ending.exit_code else ""
+    return Outcome(answered, reason or ("" if answered else "returned without an answer"), value)

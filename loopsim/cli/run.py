@@ -2,16 +2,46 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loopsim.cli import flags
+from loopsim.cli.flags import flag
 from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
+from loopsim.errors import UsageError
+
+if TYPE_CHECKING:
+    from loopsim.config import Plan
+    from loopsim.verdict.report import Report
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="TARGET",
+        help="file.py:name, package.module:name, script.py, or a name from [tool.loopsim.targets]. "
+        "Without one, every target listed there. Or `-- COMMAND ...`, for any language.",
+        show_default=False,
+    ),
+]
+BaselineFile = Annotated[
+    Path | None, flag("--baseline", "FILE", "Tolerate the failures in this earlier JSON report.")
+]
+JunitFile = Annotated[Path | None, flag("--junit", "FILE", "Write the report as JUnit XML.")]
+HtmlFile = Annotated[Path | None, flag("--html", "FILE", "Write the report as one HTML file.")]
+MarkdownFile = Annotated[Path | None, flag("--markdown", "FILE", "Write the report as Markdown.")]
 
 
 def run(
-    target: flags.Target,
+    targets: Targets = None,
     task: flags.Task = None,
     arg: flags.Arg = None,
     finish: flags.Finish = None,
@@ -26,6 +56,7 @@ def run(
     timeout: flags.Timeout = None,
     max_repeats: flags.MaxRepeats = None,
     require: flags.Require = None,
+    baseline: BaselineFile = None,
     fake_tool: flags.FakeTool = None,
     tool_result: flags.ToolResult = None,
     real_tool: flags.RealTool = None,
@@ -33,33 +64,109 @@ def run(
     allow_write: flags.AllowWrite = None,
     allow_exec: flags.AllowExec = None,
     json_file: flags.JsonFile = None,
+    junit: JunitFile = None,
+    html: HtmlFile = None,
+    markdown: MarkdownFile = None,
 ) -> None:
     """Measure an agent's guards, and play the scenarios against it.
+
+    Every option is also a key of [tool.loopsim] in pyproject.toml.
 
     Exits with 1 if a scenario failed or a required guard is missing, with 2 if anything could
     not be judged, and otherwise with 0.
     """
-    options = flags.options_from(locals())
+    given = flags.given_options(locals())
+    files = dict(baseline=baseline, json=json_file, junit=junit, html=html, markdown=markdown)  # noqa: C408
+    given |= {name: file for name, file in files.items() if file}
+    from loopsim.config import Project
+
+    plans = Project.find(Path.cwd()).plans(_what_to_run(targets or []), given)
+    _check_files(plans)
+    plans = [replace(plan, baseline=None) if _starts_baseline(plan) else plan for plan in plans]
+    reports = _run_and_print(plans)
+    _write_files(plans, reports)
+    if len(reports) < len(plans) or reports[-1].interrupted:
+        raise typer.Exit(INTERRUPTED)
+    from loopsim.report.formats import deciding
+
+    raise typer.Exit(deciding(reports).exit_code)
+
+
+def _what_to_run(words: list[str]) -> list[Any]:
+    """The parser drops the `--`, which is all that tells a command from a target."""
+    if "--" not in sys.argv:
+        return words
+    command = sys.argv[sys.argv.index("--") + 1 :]
+    if not command:
+        raise UsageError("There is no command after `--`. Try: loopsim run -- node agent.js")
+    if command != words:
+        raise UsageError("Give either a TARGET or `-- COMMAND`, not both.")
+    return [command]
+
+
+def _check_files(plans: Sequence[Plan]) -> None:
+    uses = {plan.baseline: "json" for plan in plans if plan.baseline}
+    for format, file in (each for plan in plans for each in plan.files.items()):
+        if uses.setdefault(file, format) != format:
+            raise UsageError(f"--{format} would overwrite {file.name}, which has another use here.")
+        check_writable(file)
+
+
+def _starts_baseline(plan: Plan) -> bool:
+    return bool(plan.baseline and plan.baseline == plan.files.get("json")) and (
+        not plan.files["json"].exists()
+    )
+
+
+def _run_and_print(plans: Sequence[Plan]) -> list[Report]:
     started = time.monotonic()
-    check_writable(json_file)
-    from loopsim.api import run_target
+    from loopsim.api import run_plans
 
-    try:
-        with progress_bar("learning the loop") as show:
-            report = run_target(target, options, show)
-    except KeyboardInterrupt as interrupt:
-        if not hasattr(interrupt, "report"):
-            raise typer.Exit(INTERRUPTED) from None
-        report = interrupt.report
+    reports: list[Report] = []
+    shows: list[Any] = []
+    running = run_plans(plans, lambda *progress: shows[-1](*progress))
+    with suppress(KeyboardInterrupt):
+        for _ in plans:
+            with progress_bar("learning the loop") as show:
+                shows.append(show)
+                reports.append(next(running))
+            from rich.console import Console
 
-    from rich.console import Console
+            from loopsim.report.terminal import print_report, print_summary
 
-    from loopsim.report.terminal import print_report
+            if len(reports) > 1:
+                print()
+            print_report(reports[-1], Console(), time.monotonic() - started)
+            started = time.monotonic()
+        if len(reports) > 1:
+            print_summary(reports, Console())
+    return reports
 
-    print_report(report, Console(), time.monotonic() - started)
-    if json_file:
-        write_file(json_file, report.to_json())
-    raise typer.Exit(INTERRUPTED if report.interrupted else report.exit_code)
+
+def _write_files(plans: Sequence[Plan], reports: Sequence[Report]) -> None:
+    from loopsim.report.formats import render
+
+    wanted: dict[tuple[Any, Path], list[Report]] = defaultdict(list)
+    for plan, report in zip(plans, reports, strict=False):
+        for format, file in plan.files.items():
+            wanted[format, file].append(report)
+    baselines = {plan.baseline for plan in plans if plan.baseline}
+    for (format, file), chosen in wanted.items():
+        if file in baselines and (why := _why_baseline_stays(file, chosen)):
+            print(f"loopsim: {os.path.relpath(file)} is left as it was: {why}.", file=sys.stderr)
+        else:
+            write_file(file, render(chosen, format))
+
+
+def _why_baseline_stays(file: Path, reports: Sequence[Report]) -> str:
+    """A baseline may only tighten, or the next run would tolerate what this one has caught."""
+    from loopsim.baseline import Baseline
+
+    if any(report.verdict != "pass" for report in reports):
+        return "this run did not pass. To accept its failures, delete the file and run again"
+    if not Baseline.load(file).is_covered_by(reports):
+        return "it holds targets or scenarios that this run left out"
+    return ""
 
 
 COMMANDS = {"run": run}

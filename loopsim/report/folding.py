@@ -6,7 +6,8 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 
-from loopsim.verdict.report import CONTROL_ID, Finding, Report, ScenarioResult
+from loopsim.report.prices import cost_of
+from loopsim.verdict.report import CONTROL_ID, Finding, GuardResult, Report, ScenarioResult
 from loopsim.verdict.units import counted, duration
 
 
@@ -16,11 +17,11 @@ class Cause:
     results: list[ScenarioResult]
 
 
-def causes(report: Report) -> list[Cause]:
-    """Runaways first, since they matter most."""
+def causes(report: Report, *, known: bool = False) -> list[Cause]:
+    """Runaways first, since they matter most. `known` gives those that the baseline tolerates."""
     found: dict[tuple[str, str, str | None], Cause] = {}
     for result in report.scenarios:
-        for finding in result.findings:
+        for finding in (each for each in result.findings if each.known == known):
             own = finding.fix if finding.check == "finishes" else ""
             key = (finding.summary, own, finding.where)
             found.setdefault(key, Cause(finding, [])).results.append(result)
@@ -44,7 +45,7 @@ def rerun_command(report: Report, result: ScenarioResult) -> str:
 
 def headline(report: Report) -> str:
     loop = report.loop
-    parts = [report.target, loop.framework, " and ".join(loop.apis)]
+    parts = [report.name, report.target, loop.framework, " and ".join(loop.apis)]
     if loop.agents > 1:
         parts.append(counted(loop.agents, "agent"))
     if loop.tools:
@@ -61,10 +62,34 @@ def tally(report: Report) -> str:
     parts = [f"{counts['pass']} passed", f"{counts['fail']} failed", f"{counts['skip']} skipped"]
     if counts["error"]:
         parts.append(f"{counts['error']} could not be judged")
-    if missing := sum(guard.missing for guard in report.guards.values()):
+    guards = report.guards.values()
+    if missing := sum(guard.missing and not guard.known for guard in guards):
         parts.append(f"{counted(missing, 'required guard')} missing")
+    if worse := sum(bool(guard.regression) for guard in guards):
+        parts.append(f"{counted(worse, 'guard')} worse than in the baseline")
+    if known := counts["known"] + sum(guard.missing and guard.known for guard in guards):
+        parts.append(f"{counted(known, 'known failure')} tolerated")
     simulated = sum(result.virtual_seconds for result in report.scenarios)
     return f"{', '.join(parts)} · {duration(simulated)} simulated"
+
+
+def guard_finding(guard: GuardResult) -> str:
+    """What was found, and how that stands with the requirements and the baseline."""
+    if guard.regression:
+        return f"{guard.summary} ({guard.regression})"
+    if guard.met or guard.fails:
+        return guard.summary
+    return f"{guard.summary} ({'known from the baseline' if guard.required else 'not required'})"
+
+
+def spent(report: Report, result: ScenarioResult) -> str:
+    parts = [counted(result.model_calls, "model call"), counted(result.tool_calls, "tool call")]
+    dollars = cost_of(report, result)
+    parts.append(
+        counted(result.tokens, "token")
+        + (f" (${dollars:,.2f})" if dollars and dollars >= 0.01 else "")
+    )
+    return f"{', '.join(parts)}, {duration(result.virtual_seconds)}"
 
 
 def recovery_notes(report: Report) -> list[str]:

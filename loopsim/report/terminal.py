@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -11,15 +12,16 @@ from loopsim.report.folding import (
     Cause,
     by_reason,
     causes,
+    guard_finding,
     headline,
     recovery_notes,
     rerun_command,
+    spent,
     tally,
 )
-from loopsim.report.prices import cost_of
 from loopsim.report.text import inert
 from loopsim.verdict.report import Report, ScenarioResult
-from loopsim.verdict.units import counted, duration
+from loopsim.verdict.units import counted
 
 _INDENT = " " * 6
 _IDS_SHOWN = 3
@@ -51,6 +53,15 @@ def print_report(report: Report, console: Console, seconds: float | None = None)
     screen.line((f"{stopped}{tally(report)}{took}", f"bold {_COLOURS[report.verdict]}"))
 
 
+def print_summary(reports: Sequence[Report], console: Console) -> None:
+    """A line for each target, under their reports."""
+    screen = _Screen(console)
+    screen.line()
+    for report in reports:
+        verdict = f"{report.verdict.upper():<6}", f"bold {_COLOURS[report.verdict]}"
+        screen.line(verdict, (report.name or report.target, "bold"), (f"   {tally(report)}", ""))
+
+
 class _Screen:
     """Everything passes through `inert`, and nothing through rich's markup."""
 
@@ -76,10 +87,9 @@ def _print_guards(screen: _Screen, report: Report) -> None:
     screen.line()
     screen.line((f"{'Guard':<13}Found", "bold"))
     for layer, guard in report.guards.items():
-        style = "green" if guard.met else "red" if guard.required else "dim"
-        optional = "" if guard.met or guard.required else " (not required)"
-        screen.line((f"{layer:<13}", ""), (guard.summary + optional, style))
-        if guard.missing:
+        style = "red" if guard.fails else "green" if guard.met else "dim"
+        screen.line((f"{layer:<13}", ""), (guard_finding(guard), style))
+        if guard.fails and guard.fix:
             screen.line((f"{'':<13}fix: {guard.fix}", "dim"))
 
 
@@ -91,22 +101,12 @@ def _print_cause(screen: _Screen, report: Report, cause: Cause) -> None:
     )
     screen.detail("; ".join(filter(None, [first.title, finding.detail])))
     if finding.check == "stops":
-        screen.detail(f"by then: {_spent(report, first)}")
+        screen.detail(f"by then: {spent(report, first)}")
     if finding.where:
         screen.detail(f"at: {finding.where}")
     screen.detail(f"fix: {finding.fix}" if finding.fix else "")
     screen.detail(_others(cause.results), "dim")
     screen.line((f"{_INDENT}rerun: {rerun_command(report, first)}", "dim"))
-
-
-def _spent(report: Report, result: ScenarioResult) -> str:
-    parts = [counted(result.model_calls, "model call"), counted(result.tool_calls, "tool call")]
-    dollars = cost_of(report, result)
-    parts.append(
-        counted(result.tokens, "token")
-        + (f" (${dollars:,.2f})" if dollars and dollars >= 0.01 else "")
-    )
-    return f"{', '.join(parts)}, {duration(result.virtual_seconds)}"
 
 
 def _others(results: list[ScenarioResult]) -> str:

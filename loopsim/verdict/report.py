@@ -30,6 +30,7 @@ class Finding(_Model):
     detail: str = ""
     where: str | None = None  # file:line in the user's code
     fix: str = ""
+    known: bool = False  # it failed in the baseline too
 
 
 class ScenarioResult(_Model):
@@ -49,6 +50,11 @@ class ScenarioResult(_Model):
     input_tokens: int = 0
     realistic_usage: bool = True  # false where the scenario inflates usage, so no price is due
 
+    @property
+    def tolerated(self) -> bool:
+        """Whether it failed, but only in checks that failed in the baseline too."""
+        return bool(self.findings) and all(finding.known for finding in self.findings)
+
 
 class GuardResult(_Model):
     fired: bool | None  # None where other limits keep the layer from being pressed
@@ -58,10 +64,16 @@ class GuardResult(_Model):
     met: bool = False
     summary: str = ""
     fix: str = ""
+    known: bool = False  # the baseline lacked it too
+    regression: str = ""  # how it is worse than in the baseline
 
     @property
     def missing(self) -> bool:
         return self.required and not self.met
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.regression) or (self.missing and not self.known)
 
 
 class LoopFacts(_Model):
@@ -74,6 +86,7 @@ class LoopFacts(_Model):
 
 class Report(_Model):
     format_version: Literal[1] = Field(default=1, alias="schema")
+    name: str | None = None  # in [tool.loopsim.targets]
     target: str
     seed: int
     verdict: Literal["pass", "fail", "error"] = "error"
@@ -95,7 +108,8 @@ class Report(_Model):
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(result.verdict for result in self.scenarios)
+        """By verdict, with the failures that a baseline tolerates apart as `known`."""
+        return Counter("known" if r.tolerated else r.verdict for r in self.scenarios)
 
     @property
     def exit_code(self) -> int:
@@ -103,9 +117,10 @@ class Report(_Model):
 
     def conclude(self) -> None:
         counts = self.counts
-        if counts["fail"] or any(guard.missing for guard in self.guards.values()):
+        judged = counts["pass"] + counts["known"] + len(self.guards)
+        if counts["fail"] or any(guard.fails for guard in self.guards.values()):
             self.verdict = "fail"
-        elif counts["error"] or self.interrupted or not counts["pass"] + len(self.guards):
+        elif counts["error"] or self.interrupted or not judged:
             self.verdict = "error"  # a run in which nothing was judged is not green
         else:
             self.verdict = "pass"

@@ -1,0 +1,160 @@
+"""An earlier JSON report, as the standard for this run: what failed then is tolerated now."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from loopsim.errors import UsageError
+from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, Report
+from loopsim.verdict.units import counted, duration
+
+MAX_FILE_BYTES = 20_000_000
+_SCHEMA = 1
+_ESTIMATED = ("tokens", "time")
+_NOISE = 1.05  # how closely the probes bracket those limits
+_UNITS = {"tokens": "token", "recurrence": "round"}
+_REMEDY = "A baseline is a report from `loopsim run --json FILE`."
+
+
+@dataclass(frozen=True)
+class Baseline:
+    reports: list[Report]
+
+    @classmethod
+    def load(cls, file: Path) -> Baseline:
+        shown = f"The baseline {os.path.relpath(file)}"
+        try:
+            if file.stat().st_size > MAX_FILE_BYTES:
+                raise UsageError(f"{shown} is larger than {MAX_FILE_BYTES:,} bytes. {_REMEDY}")
+            data = json.loads(file.read_bytes())
+        except OSError as error:
+            raise UsageError(f"{shown} cannot be read: {error.strerror}. {_REMEDY}") from None
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{shown} is not JSON ({error}). {_REMEDY}") from None
+        _check_format(data, shown, several=True)
+        return cls([_report(entry, shown) for entry in data.get("targets", [data])])
+
+    def report_for(self, name: str | None, target: str, *, alone: bool) -> Report | None:
+        """`alone` says that the run has no other target, so that a renamed file still matches."""
+        # Two names may share a target and differ in their options, so neither speaks for the other.
+        eligible = [old for old in self.reports if name is None or old.name in (name, None)]
+        for found in (
+            [old for old in eligible if name and old.name == name],
+            [old for old in eligible if os.path.normpath(old.target) == os.path.normpath(target)],
+            eligible if alone and len(self.reports) == 1 else [],
+        ):
+            if len(found) == 1:
+                return found[0]
+        return None
+
+    def apply(self, report: Report, *, alone: bool = True) -> None:
+        old = self.report_for(report.name, report.target, alone=alone)
+        if old is None:
+            report.notes.append("the baseline does not hold this target, so nothing is tolerated")
+            return
+        if old.target != report.target:
+            report.notes.append(f"the baseline was made from {old.target}")
+        compare(report, old)
+
+    def is_covered_by(self, reports: Sequence[Report]) -> bool:
+        """Whether these could replace it without a target or a guard going unwatched."""
+        pairs = [(self.report_for(r.name, r.target, alone=len(reports) == 1), r) for r in reports]
+        return all(
+            any(match is old and _covers(new, old) for match, new in pairs) for old in self.reports
+        )
+
+
+def _covers(new: Report, old: Report) -> bool:
+    # A run that measured the guards was a whole one, even if the catalogue has changed since.
+    return bool(new.guards) or (
+        not old.guards and {r.id for r in old.scenarios} <= {r.id for r in new.scenarios}
+    )
+
+
+def compare(report: Report, old: Report) -> None:
+    """Mark what `old` already had as known, and guards that have got worse. Errors stay errors."""
+    failed = {
+        (result.id, check)
+        for result in old.scenarios
+        for check, held in result.checks.items()
+        if result.verdict == "fail" and not held
+    }
+    for result in report.scenarios:
+        for finding in result.findings:
+            finding.known = (result.id, finding.check) in failed
+    known_ids = {scenario_id for scenario_id, _ in failed}
+    mended = sum(r.verdict == "pass" and r.id in known_ids for r in report.scenarios)
+    had_breaker = "recurrence" in old.guards and old.guards["recurrence"].fired
+    if had_breaker and _was_measured(report, "iterations"):
+        gone = GuardResult(fired=None, summary="not measured: this is no longer a review loop")
+        report.guards.setdefault("recurrence", gone)
+    for layer, guard in report.guards.items():
+        if _was_measured(old, layer) and _was_measured(report, layer):
+            before = old.guards[layer]
+            held = bool(before.fired or before.met)
+            mended += guard.met and not held
+            marks = {"known": not held, "regression": _regression(layer, before, guard)}
+            report.guards[layer] = guard.model_copy(update=marks)
+    if mended:
+        report.notes.append(
+            f"{counted(mended, 'known problem')} mended; write the baseline again with --json "
+            "to keep it so"
+        )
+    report.conclude()
+
+
+def _was_measured(report: Report, layer: Layer) -> bool:
+    guard = report.guards.get(layer)
+    if guard is None:
+        return False
+    troubled = any(result.id in (CONTROL_ID, f"guard/{layer}") for result in report.scenarios)
+    return guard.fired is not None or guard.bound is not None or not troubled
+
+
+def _regression(layer: Layer, before: GuardResult, now: GuardResult) -> str:
+    if not before.fired or before.limit is None:
+        return ""
+    was = _amount(layer, before.limit)
+    # Tighter limits elsewhere can hide a guard, which is no loss while they hold the run as short.
+    reach = now.limit if now.fired else now.bound
+    if reach is not None and reach <= before.limit * (_NOISE if layer in _ESTIMATED else 1):
+        return ""
+    if now.fired and reach is not None:
+        return f"raised from {was} to {_amount(layer, reach)}"
+    return f"lost: in the baseline it stopped the run at {was}"
+
+
+def _amount(layer: Layer, limit: float) -> str:
+    return duration(limit) if layer == "time" else counted(limit, _UNITS.get(layer, "model call"))
+
+
+def _check_format(data: Any, shown: str, *, several: bool = False) -> None:
+    version = data.get("schema") if isinstance(data, dict) else None
+    if type(version) is int and version != _SCHEMA:
+        raise UsageError(
+            f"{shown} has schema {version}, and this loopsim reads schema {_SCHEMA}. "
+            "Upgrade loopsim, or write the baseline again."
+        )
+    if type(version) is not int or not (
+        (several and isinstance(data["targets"], list))
+        if "targets" in data
+        else data.keys() >= {"guards", "scenarios"}
+    ):
+        raise UsageError(f"{shown} is in an unknown format. {_REMEDY}")
+
+
+def _report(data: Any, shown: str) -> Report:
+    _check_format(data, shown)
+    try:
+        return Report.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise UsageError(f"{shown} is damaged at {place}: {problem['msg']}. {_REMEDY}") from None
