@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from inspect import Parameter
 from typing import Any
 
-from loopsim.adapters.frameworks import Framework, Launch, Recovery, framework_of
+from loopsim.adapters.frameworks import TASK_NAMES, Framework, Launch, Recovery, framework_of
 from loopsim.contract import Model, Tools
 from loopsim.errors import UsageError, did_you_mean
-
-_TASK_NAMES = ("task", "prompt", "question", "query", "goal", "message", "input", "user_input")
 
 
 class Starter:
@@ -27,13 +25,23 @@ class Starter:
 
     def start(self) -> Any:
         """A value, an awaitable, or a generator of either kind."""
-        if self.function:
-            result = self.function(*self._args, **self._options)
-            if self._args or self._options or (framework := framework_of(result)) is None:
-                return result
-            self.framework, self._launch.target = framework, result  # a factory for an agent
-        assert self.framework
-        return self.framework.start(self._launch)
+        if self.function is None:
+            assert self.framework
+            return self.framework.start(self._launch)
+        result = self.function(*self._args, **self._options)
+        if self._args or self._options.keys() - self._launch.arguments.keys():
+            return result  # it was given the task, so it is no factory
+        return self._await_agent(result) if inspect.isawaitable(result) else self._run_agent(result)
+
+    def _run_agent(self, made: Any) -> Any:
+        """Start what a factory has made. Anything else is the run's own result."""
+        if (framework := framework_of(made)) is None:
+            return made
+        self.framework, self._launch = framework, Launch(made, self._launch.task, {})
+        return framework.start(self._launch)
+
+    async def _await_agent(self, making: Awaitable[Any]) -> Any:
+        return self._run_agent(await making)
 
     def recover(self, error: BaseException | None) -> Recovery | None:
         return self.framework.recover(self._launch, error) if self.framework else None
@@ -96,7 +104,7 @@ def _bind(
 def _task_parameter(free: list[Parameter]) -> Parameter | None:
     required = _required(free)
     for parameter in free:
-        if parameter.name in _TASK_NAMES and (parameter.name in required or not required):
+        if parameter.name in TASK_NAMES and (parameter.name in required or not required):
             return parameter
     first = free[0] if free else None
     takes_text = first and (first.default is first.empty or isinstance(first.default, str))

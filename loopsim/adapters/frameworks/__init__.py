@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -25,6 +25,13 @@ class FoundTool:
     bodies: tuple[Any, ...] = ()  # callables that lead to the code to swap; None is passed over
     own_code: bool = False  # the bodies do this tool's work alone, even if a library holds them
     arguments: Mapping[str, Any] = field(default_factory=dict)  # values that it insists on
+    # Where the bodies are a library's: methods that each call goes through, on a tool with `.name`.
+    gates: tuple[tuple[type, str], ...] = ()
+    # Turns the fake's value and its plain text into what the framework expects back.
+    as_result: Callable[[Any, str], Any] | None = None
+    # Control flow in the user's own code has to run, so it may do no more than make `builds`.
+    runs: tuple[Any, ...] = ()
+    builds: tuple[type, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,9 @@ class Launch:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
+TASK_NAMES = ("task", "prompt", "question", "query", "goal", "message", "input", "user_input")
+
+
 class Framework:
     name: ClassVar[str]
     packages: ClassVar[tuple[str, ...]]  # a model call made under one of these is this framework's
@@ -61,7 +71,7 @@ class Framework:
         return None
 
     def describe_tool(self, tool: Any) -> FoundTool | None:
-        """Called for each live instance of `tool_classes`."""
+        """Called for each live instance of `tool_classes`. None leaves it to be found by name."""
         return None
 
     def control_tool(self, name: str) -> FoundTool | None:

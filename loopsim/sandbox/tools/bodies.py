@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -86,6 +88,13 @@ def accepts(function: FunctionType, tool: ToolSpec) -> bool:
     return bool(code.co_flags & inspect.CO_VARKEYWORDS) or (
         needed == 1 and any(takes_all.fullmatch(name) for name in names)
     )
+
+
+def syntax_of(function: FunctionType) -> ast.Module | None:
+    try:
+        return ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
+    except (OSError, SyntaxError):
+        return None
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
@@ -13,11 +14,11 @@ from loopsim.errors import UsageError
 from loopsim.messages import Request, ToolSpec
 from loopsim.sandbox.recorder import Recorder
 from loopsim.sandbox.settings import Setup
-from loopsim.sandbox.tools import stubs
+from loopsim.sandbox.tools import mcp, stubs
 from loopsim.sandbox.tools.bodies import body_of, reaches_a_model, referenced_by
 from loopsim.sandbox.tools.finder import Finder, Match
 from loopsim.sandbox.tools.results import ResultShape
-from loopsim.sandbox.tools.runs import FakeBody, ToolRuns
+from loopsim.sandbox.tools.runs import FakeAnswer, FakeBody, ToolRuns
 from loopsim.scenario.cues import FINISHING_NAME
 
 
@@ -32,6 +33,8 @@ class ToolFaker:
         self.expect = self.runs.expect
         self.provided: list[ToolSpec] = []  # the fakes that an adapter was handed
         self._named: dict[str, FunctionType] = {}
+        mcp.gate.install(setup.real_tools)
+        mcp.gate.runs = self.runs
 
     def fake_named_tools(self) -> None:
         """Swap what `--fake-tool` names at once: the loop may call it with no model at all."""
@@ -41,25 +44,28 @@ class ToolFaker:
             if body is None:
                 raise UsageError(f"--fake-tool {name}={place}: that is not a Python function.")
             self._named[name] = body
-            self._fake(name, body, [])
+            self._fake(name, body, Match(), [])
 
     def classify(self, request: Request) -> Mapping[str, ToolStatus]:
         own = [tool for tool in request.tools if tool not in self.provided]
         finder = Finder() if own else None
+        if finder:
+            mcp.gate.note(finder.instances_of("mcp.types:Tool"))  # listed before this run began
         # Everything is looked up before anything is swapped, since a stub hides the code behind it.
         matches = {tool.name: self._match(tool, request, finder) for tool in own if finder}
         hidden = {n: any(map(_hides_agent, match.bodies)) for n, match in matches.items()}
         statuses = {tool.name: ToolStatus(ToolKind.FAKE) for tool in request.tools}
         for name, match in matches.items():
             makers = finder.census.functions if finder else []
-            fakes = [self._fake(name, body, makers) for body in match.bodies]
+            fakes = [self._fake(name, body, match, makers) for body in match.bodies]
+            self._divert(name, match)
             for fake in fakes:
                 fake.hides_agent |= hidden[name]
             statuses[name] = ToolStatus(
                 match.kind or ToolKind.UNCALLABLE,
                 why="" if match.kind else f"{match.why}; {remedy_for(name)}",
-                hides_agent=hidden[name],
-                carries_marker=all(fake.shape.carries_marker for fake in fakes),
+                hides_agent=hidden[name] or match.may_act,
+                carries_marker=match.carries_marker and all(f.shape.carries_marker for f in fakes),
                 arguments=match.arguments,
             )
         return statuses
@@ -68,19 +74,38 @@ class ToolFaker:
         if tool.name in self._named:
             return Match(ToolKind.FAKE, [self._named[tool.name]])
         match = finder.find(tool)
-        if tool.name in self._setup.real_tools and match.kind in (None, ToolKind.FAKE):
-            return Match(ToolKind.REAL)
+        is_work = match.kind in (None, ToolKind.FAKE)
+        served = mcp.gate.claim(tool) if is_work else None
+        if tool.name in self._setup.real_tools or (served and mcp.gate.is_real(served)):
+            return Match(ToolKind.REAL if is_work else match.kind, arguments=match.arguments)
+        if served:
+            # A library's wrapper is left to run, since its errors and timeouts are the loop's.
+            carries_marker = mcp.gate.carries_marker(served)
+            return replace(match, kind=ToolKind.FAKE, gates=[], carries_marker=carries_marker)
+        if match.may_act:
+            return Match(
+                why="it hands control on, and its code may do more than that", may_act=True
+            )
         # With no code behind it, a tool that is forced, or named as an ending, carries the answer.
         is_answer = request.forced_tool or FINISHING_NAME.fullmatch(tool.name)
         if match == Match() and (is_answer or finder.is_class(tool.name)):
             return Match(ToolKind.OUTPUT)
         return match
 
-    def _fake(self, name: str, body: FunctionType, makers: list[FunctionType]) -> FakeBody:
+    def _divert(self, name: str, match: Match) -> None:
+        for kind, method in match.gates:
+            fake = FakeBody(self.runs, ResultShape(None, match.as_result))
+            fake.names.add(name)
+            stubs.divert(kind, method, name, fake)
+
+    def _fake(
+        self, name: str, body: FunctionType, match: Match, makers: list[FunctionType]
+    ) -> FakeBody:
         if not stubs.is_swapped(body):
             inner = _passes_on_to(body)
             awaited = inner is not None and inspect.iscoroutinefunction(inner)
-            new = FakeBody(self.runs, ResultShape(inner or body), awaited=awaited)
+            kind = FakeAnswer if match.kind is ToolKind.OUTPUT else FakeBody
+            new = kind(self.runs, ResultShape(inner or body, match.as_result), awaited=awaited)
             stubs.swap(body, new, makers)
         fake: FakeBody = stubs.fake_of(body)
         fake.names.add(name)

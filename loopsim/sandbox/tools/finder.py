@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
@@ -14,6 +15,7 @@ from loopsim.contract import ToolKind
 from loopsim.messages import ToolSpec
 from loopsim.sandbox.tools import heap
 from loopsim.sandbox.tools.bodies import accepts, body_of, names_in
+from loopsim.sandbox.tools.inert import is_inert
 from loopsim.sandbox.tools.stubs import is_swapped
 
 _BODY_NAMES = (
@@ -31,6 +33,10 @@ class Match:
     bodies: list[FunctionType] = field(default_factory=list)
     arguments: dict[str, Any] = field(default_factory=dict)
     why: str = "no function of yours has that name and those parameters"
+    gates: list[tuple[type, str]] = field(default_factory=list)
+    as_result: Callable[[Any, str], Any] | None = None
+    may_act: bool = False  # control flow whose code could have a side effect
+    carries_marker: bool = True
 
 
 class Finder:
@@ -75,17 +81,29 @@ class Finder:
         """Whether the user has a data class of this name, which makes the tool an output schema."""
         return any(kind.__name__ == name and _is_plain_data(kind) for kind in self.census.classes)
 
+    def instances_of(self, *paths: str) -> list[Any]:
+        kinds = loaded_classes(paths)
+        return [item for item in self.census.objects if issubclass(type(item), kinds)]
+
     def _by_framework(self, tool: ToolSpec) -> Match | None:
         if not (found := self._described.get(tool.name)):
             return None
         if len({each.kind for each in found}) > 1:
             return Match(why="tools of different kinds share that name")
-        match = Match(found[0].kind, arguments=dict(found[0].arguments))
-        for each in found if match.kind is ToolKind.FAKE else ():
+        first = found[0]
+        match = Match(first.kind, arguments=dict(first.arguments), as_result=first.as_result)
+        for each in found:
+            running = [body_of(code, in_library=True) for code in each.runs if code is not None]
+            match.may_act |= not all(body and is_inert(body, each.builds) for body in running)
             bodies = [body_of(b, in_library=each.own_code) for b in each.bodies if b is not None]
-            if not bodies or None in bodies:
+            if match.kind is not ToolKind.FAKE and not (match.kind is ToolKind.OUTPUT and bodies):
+                continue
+            if bodies and None not in bodies:
+                match.bodies += filter(None, bodies)
+            elif each.gates:
+                match.gates += each.gates
+            else:
                 return Match(why="its body is a library's code, which other callers may share")
-            match.bodies += filter(None, bodies)
         return match
 
     def _by_control_flow(self, tool: ToolSpec) -> Match | None:

@@ -6,14 +6,15 @@ import ast
 import collections.abc
 import inspect
 import json
-import textwrap
 import typing
 from collections.abc import Callable
+from functools import cached_property
 from random import Random
 from types import FunctionType
 from typing import Any
 
 from loopsim.messages import JsonSchema
+from loopsim.sandbox.tools.bodies import syntax_of
 from loopsim.scenario.instances import Instance
 from loopsim.scenario.words import marked
 
@@ -29,8 +30,13 @@ _BY_CONSTANT = {bool: "boolean", int: "integer", float: "number"}
 class ResultShape:
     """From the return annotation, or else from what the body's last `return` spells out."""
 
-    def __init__(self, function: FunctionType | None = None) -> None:
+    def __init__(
+        self,
+        function: FunctionType | None = None,
+        as_result: Callable[[Any, str], Any] | None = None,
+    ) -> None:
         self._schema = _TEXT
+        self._as_result = as_result or (lambda value, text: value)
         self._convert: Callable[[Any], Any] = lambda value: value
         self._as_json = False
         annotation = _annotation(function) if function else str
@@ -40,9 +46,20 @@ class ResultShape:
                 self._as_json, returned = True, returned.args[0] if returned.args else None
             if self._as_json or annotation is not str:
                 self._schema = _schema_of(returned)
+            if isinstance(returned, ast.Tuple) and annotation is not str and not self._as_json:
+                self._convert = tuple
         if self._schema is _TEXT and annotation not in (inspect.Signature.empty, Any, str):
             self._follow(annotation)
-        self.carries_marker = _PROBE in repr(self.make(marked(Random(0), _PROBE), _PROBE))
+
+    @classmethod
+    def of_schema(cls, schema: JsonSchema | None) -> ResultShape:
+        shape = cls()
+        shape._schema = schema or _TEXT
+        return shape
+
+    @cached_property
+    def carries_marker(self) -> bool:
+        return _PROBE in repr(self.make(marked(Random(0), _PROBE), _PROBE))
 
     def _follow(self, annotation: Any) -> None:
         from pydantic import TypeAdapter
@@ -65,13 +82,27 @@ class ResultShape:
                 steady=True,
                 number=number,
             ).build()
-        return json.dumps(value) if self._as_json else self.typed(value, text)
+            if _is_open_object(self._schema):
+                value = {"detail": text}
+        value = json.dumps(value) if self._as_json else self._typed(value, text)
+        return self._as_result(value, text)
 
-    def typed(self, value: Any, otherwise: Any) -> Any:
+    def exactly(self, value: Any) -> Any:
+        """A result that the user or the scenario has spelt out."""
+        is_text = isinstance(value, str)
+        typed = value if is_text and self._convert is tuple else self._typed(value, value)
+        return self._as_result(typed, value if is_text else json.dumps(value))
+
+    def _typed(self, value: Any, otherwise: Any) -> Any:
         try:
             return self._convert(value)
         except Exception:  # the user's validators may raise anything
             return otherwise
+
+
+def _is_open_object(schema: JsonSchema) -> bool:
+    takes_text = schema.get("additionalProperties") in (True, _TEXT)
+    return takes_text and not schema.get("properties")
 
 
 def _annotation(function: FunctionType) -> Any:
@@ -87,9 +118,7 @@ def _annotation(function: FunctionType) -> Any:
 
 
 def _last_return(function: FunctionType) -> ast.expr | None:
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
-    except (OSError, SyntaxError):
+    if (tree := syntax_of(function)) is None:
         return None
     handlers = [node for node in ast.walk(tree) if isinstance(node, ast.ExceptHandler)]
     on_error = {inner for handler in handlers for inner in ast.walk(handler)}

@@ -17,7 +17,7 @@ from loopsim.sandbox.clock.scheduler import FOREVER
 from loopsim.sandbox.recorder import EXCERPT_CHARS, Recorder
 from loopsim.sandbox.tools.results import ResultShape
 from loopsim.scenario.calls import ToolPlan
-from loopsim.scenario.words import marked, new_marker
+from loopsim.scenario.words import MARKER, marked, new_marker
 from loopsim.trace import Phase, ToolRun
 
 _OPEN_CALLS_SEARCHED = 64
@@ -69,7 +69,7 @@ class ToolRuns:
         if plan.fails:
             raise ToolFailure(plan.text)
         if (fixed := self._fixed(plan)) is not None or plan.call.name in self._fixed_results:
-            return shape.typed(fixed, fixed)
+            return shape.exactly(fixed)
         return shape.make(plan.text, plan.marker)
 
     def _fixed(self, plan: ToolPlan) -> Any:
@@ -128,3 +128,15 @@ class FakeBody:
         plan, index = self._runs.begin(self.names, arguments)
         await asyncio.sleep(min(plan.seconds, FOREVER))
         return self._runs.end(plan, index, self.shape)
+
+
+class FakeAnswer(FakeBody):
+    """Stands in for a function that receives the final answer, and hands that answer on."""
+
+    def call(self, arguments: dict[str, Any]) -> Any:
+        texts = (v if isinstance(v, str) else repr(v) for v in reversed(arguments.values()))
+        found = next(filter(None, map(MARKER.search, texts)), None)
+        return self.shape.make(found.string, found[0]) if found else self.shape.make("", None)
+
+    async def acall(self, arguments: dict[str, Any]) -> Any:
+        return self.call(arguments)

@@ -6,6 +6,7 @@ import ctypes
 import inspect
 import sys
 from collections.abc import Iterable
+from functools import wraps
 from types import CodeType, FunctionType
 from typing import Any, Protocol
 
@@ -42,6 +43,31 @@ def swap(function: FunctionType, fake: Fake, makers: Iterable[FunctionType]) -> 
         if outer.co_filename == original.co_filename:
             for code in nested_code(outer):
                 _replace_constant(code, original, stub)
+
+
+_diverted: dict[tuple[type, str], dict[str, Fake]] = {}
+
+
+def divert(kind: type, method: str, name: str, fake: Fake) -> None:
+    """Fake a method that tools share, for those with this name, however often they are made."""
+    if (kind, method) not in _diverted:
+        fakes = _diverted[kind, method] = {}
+        real = getattr(kind, method)
+
+        def gate(self: Any, /, *args: Any, **options: Any) -> Any:
+            if self.name not in fakes:
+                return real(self, *args, **options)
+            chosen = fakes[self.name]
+            call = chosen.acall if inspect.iscoroutinefunction(real) else chosen.call
+            return call({str(index): value for index, value in enumerate(args)} | options)
+
+        async def async_gate(self: Any, /, *args: Any, **options: Any) -> Any:
+            return await gate(self, *args, **options)
+
+        setattr(
+            kind, method, wraps(real)(async_gate if inspect.iscoroutinefunction(real) else gate)
+        )
+    _diverted[kind, method][name] = fake
 
 
 def _replace_constant(code: CodeType, old: CodeType, new: CodeType) -> None:
