@@ -119,6 +119,7 @@ class Ending:
     causes: tuple[str, ...] = ()  # class names down the exception's chain
     exit_code: int | None = None  # scripts and commands
     done: bool | None = None  # an adapter's own word
+    yielded: tuple[Any, ...] = ()  # the latest of what a generator gave
     last_words: tuple[Any, ...] = ()  # yielded or printed since the last model call
     kept: frozenset[str] = frozenset()  # the markers that reached the caller
     recoverable: frozenset[str] = frozenset()  # those found only through `accessor`

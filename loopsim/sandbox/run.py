@@ -227,6 +227,7 @@ class Run:
             ending = replace(
                 ending,
                 value=seen.take(value if error is None else error),
+                yielded=tuple(seen.take(item) for item in self._yielded[-_LAST_ITEMS:]),
                 last_words=tuple(seen.take(item) for item in last),
                 done=final.done if isinstance(final, Outcome) else None,
             )

@@ -166,7 +166,7 @@ class Script:
             turn.phase, self._finishing = "finish", True
         turn.marker = speech.marker if step.stop is None else None
         if speech.text and step.stop is None and step.form == "valid":
-            turn.signature = hash(speech.text)
+            turn.signature = hash((speaker.key, speech.text))
         if speech.tool is None:
             return Reply(speech.text)
         call = self._planner.new_call(speech.tool.name, speech.text)

@@ -44,10 +44,10 @@ def phrase(random: Random, words: int) -> str:
 
 
 def marked(random: Random, marker: str, size: int = 0) -> str:
-    """A finding that holds `marker`, filled out to `size` characters."""
+    """A finding that holds `marker`, cut or filled out to `size` characters."""
     text = f"{phrase(random, 1)} {marker} {phrase(random, 7)}"
     if size <= len(text):
-        return text
+        return text[: max(size, text.index(marker) + len(marker))] if size else text
     block = phrase(random, _FILLER_WORDS) + " "
     filler = (block * (size // len(block) + 1))[: size - len(text)].rpartition(" ")[0]
     return f"{text} {filler} {marker}"

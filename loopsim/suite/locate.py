@@ -27,11 +27,19 @@ def place_of(check: Check, trace: Trace) -> str | None:
         rejected = (s for s in trace.steps if isinstance(s, ModelCall) and s.rejected)
         frame = next(iter(next(rejected).stack[-1:]), None)
     elif trace.fuse and trace.fuse.reason in ("spin", "memory", "deadlock"):
-        frame = _enclosing_loop(trace.fuse.stack, [], endless=True) or next(
-            iter(trace.fuse.stack[-1:]), None
-        )
+        # A spin is caught at any line of its loop, so the loop is named, to keep reports alike.
+        stack = trace.fuse.stack
+        since_last_step = stack[_shared(stack, trace.steps[-1].stack if trace.steps else ()) :]
+        loop = _enclosing_loop(since_last_step or stack, [], endless=True)
+        frame = loop or next(iter(stack[-1:]), None)
     frame = frame or turning_point(trace) or trace.started.where
     return shown(frame) if frame else None
+
+
+def _shared(stack: tuple[Frame, ...], other: tuple[Frame, ...]) -> int:
+    """How many outer frames are in the same functions."""
+    same = [a.function == b.function for a, b in zip(stack, other, strict=False)]
+    return [*same, False].index(False)
 
 
 def turning_point(trace: Trace) -> Frame | None:

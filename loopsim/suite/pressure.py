@@ -10,10 +10,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-# Offsets from the last step: checked after each step; one wrap-up call later; looking one step
-# ahead; and once in every round of two or three calls.
-_HABITS = ((-1, 0), (-2, -1), (0, 1), (-2, 0), (-3, 0), (-4, 1))
+
+class Habit(NamedTuple):
+    """Where a guard looks: it let the run past one step, and stopped it at a later one."""
+
+    passed: int  # offsets from the last step
+    stopped: int
+    ahead: int = 0  # it adds this many further steps to the total
+
+
+# After each step; one wrap-up call later; looking a step ahead; once in each round of a few calls.
+_HABITS = (
+    Habit(-1, 0),
+    Habit(-2, -1),
+    Habit(-1, 0, 1),
+    Habit(-2, 0),
+    Habit(-3, 0),
+    Habit(-4, 0, 1),
+)
 _STEPS = 24  # enough for one run to bracket a limit within 5%
 _MAX_RUNS = 30
 _PRECISION = 1.05
@@ -32,10 +48,11 @@ class Reading:
     def steps(self) -> int:
         return len(self.totals) - 1
 
-    def total_at(self, offset: int) -> float:
-        if offset > 0:
-            return self.totals[-1] + offset * (self.totals[-1] - self.totals[-2])
-        return self.totals[max(self.steps + offset, 0)]
+    def total_at(self, offset: int, ahead: int = 0) -> float:
+        index = self.steps + offset
+        if index <= 0:
+            return 0.0
+        return self.totals[index] + ahead * (self.totals[index] - self.totals[index - 1])
 
 
 @dataclass(frozen=True)
@@ -43,7 +60,7 @@ class Channel:
     """One way of making steps heavier."""
 
     press: Callable[[float, float], Reading]  # the strength, and the total at which to give up
-    power: int = 1  # how the total grows with the number of steps
+    resent: bool = False  # each step's weight is paid for again by every later step
     max_strength: float = math.inf
 
 
@@ -53,7 +70,7 @@ class Measurement:
 
     limit: float | None = None
     bound: float | None = None
-    reading: Reading | None = None  # the longest run that the limit stopped
+    reading: Reading | None = None  # the longest run that the limit stopped, or the heaviest
 
 
 def measure(
@@ -71,12 +88,17 @@ class _Search:
         self._steps = _STEPS if cap is None else max(1, min(_STEPS, cap - 1))
         self._readings: list[Reading] = []
         self._too_heavy = math.inf
+        self._checked: set[tuple[Habit, str]] = set()
 
     def run(self, insist: bool) -> Measurement:
         aim = self._ceiling * _OVERSHOOT
         strength = self._strength_for(aim, self._steps)
-        for attempt in range(_MAX_RUNS):
+        low, high = 0.0, math.inf
+        early: list[Reading] = []
+        for _ in range(_MAX_RUNS):
             strength = min(strength, self._channel.max_strength)
+            if any(abs(reading.strength / strength - 1) < 1e-3 for reading in self._readings):
+                break  # nothing new can be learnt
             self._readings.append(self._channel.press(strength, aim + 4 * strength))
             low, high, habit = self._fit()
             early = sorted((r for r in self._readings if r.early), key=lambda r: r.steps)
@@ -89,23 +111,34 @@ class _Search:
                 strength, aim = heavier, self._ceiling * _OVERSHOOT
             elif exact := _same_interruption(early):
                 return self._found(exact, early)
-            elif early[0].steps == early[-1].steps and self._steps > 1:
-                # One count of steps cannot tell a total from a limit on each step.
-                few = early[0].steps < 0.6 * self._steps
-                steps = self._steps if few else max(1, early[0].steps // 3)
-                aim = high * 1.1
-                strength = self._strength_for(aim, steps)
-            elif high <= low * _PRECISION:
-                return self._found(roundest(low, high), early)
+            elif (next_strength := self._narrow(low, high, habit, early)) is not None:
+                strength, aim = next_strength, high * 1.1
             else:
-                guide = early[-1] if attempt % 2 else early[0]
-                guide = guide if guide.total_at(habit[1]) else early[-1]
-                middle = math.sqrt(low * high) if low else high / 4
-                strength = self._strength_for(middle, guide.steps + habit[1], guide)
-                aim = high * 1.1
-        if early and high <= low * 1.3:
-            return self._found((low + high) / 2, early)
-        return Measurement()
+                return self._found(roundest(low, high), early)
+        if not early:
+            return self._out_of_reach()
+        confirmed = early[0].steps != early[-1].steps or self._steps == 1
+        return self._found((low + high) / 2, early) if confirmed else Measurement()
+
+    def _narrow(self, low: float, high: float, habit: Habit, early: list[Reading]) -> float | None:
+        """The next strength to try, or None once the limit is known well enough."""
+        longest = early[-1]
+        most = max(self._steps, 2) if longest.interrupted else self._steps
+        if longest.steps < 0.6 * most:
+            return self._strength_for(high * 1.1, most)
+        if high > low * _PRECISION and not (longest.interrupted and len(early) == 1):
+            middle = math.sqrt(low * high) if low > high / 16 else high / 4
+            return self._strength_for(middle, longest.steps + habit.stopped + habit.ahead, longest)
+        # Heavy steps must stop it at the same total, which also tells the habits apart.
+        few = max(1, longest.steps // 4) + habit.ahead
+        for side, total in (("above", high * 1.04), ("below", low * 0.96)):
+            precise_anyway = side == "below" and longest.steps >= 0.8 * _STEPS
+            if (habit, side) not in self._checked and most > 1 and not precise_anyway:
+                self._checked.add((habit, side))
+                heavy = self._strength_for(total, few + self._channel.resent)
+                allowed = heavy < min(self._too_heavy, self._channel.max_strength)
+                return heavy if allowed else longest.strength * 0.8
+        return None
 
     def _found(self, limit: float, early: list[Reading]) -> Measurement:
         return (
@@ -116,24 +149,31 @@ class _Search:
 
     def _strength_for(self, total: float, steps: int, guide: Reading | None = None) -> float:
         """The strength at which the running total reaches `total` at that step."""
-        power = self._channel.power
-        per_unit = float(steps**power / power)
         guide = guide or (self._readings[-1] if self._readings else None)
         whole = min(steps, guide.steps - guide.interrupted) if guide else 0
-        if guide and whole >= power and guide.totals[whole]:
-            per_unit = guide.totals[whole] / guide.strength * (steps / whole) ** power
-        return total / per_unit
+        scale = 1.0
+        if guide and whole > self._channel.resent and guide.totals[whole]:
+            scale = guide.totals[whole] / (guide.strength * self._weight(whole))
+        return total / (scale * self._weight(steps))
 
-    def _fit(self) -> tuple[float, float, tuple[int, int]]:
+    def _weight(self, steps: int) -> float:
+        return max(1, steps * (steps - 1) / 2 if self._channel.resent else steps)
+
+    def _fit(self) -> tuple[float, float, Habit]:
         while True:
             early = [reading for reading in self._readings if reading.early]
             for habit in _HABITS if any(r.steps > 1 for r in early) else _HABITS[:1]:
-                low = max((r.total_at(habit[0]) for r in self._readings), default=0.0)
-                high = min((r.total_at(habit[1]) for r in early), default=math.inf)
+                low = max(
+                    (r.total_at(habit.passed, habit.ahead) for r in self._readings), default=0.0
+                )
+                high = min(
+                    (r.total_at(habit.stopped, habit.ahead) for r in early), default=math.inf
+                )
                 if low <= high * _SLACK and high > 0:
                     return low, high, habit
             heaviest = max(early, key=lambda reading: reading.strength)
             self._readings.remove(heaviest)
+            self._checked.clear()
             self._too_heavy = min(self._too_heavy, heaviest.strength)
 
     def _heavier(self) -> float | None:
@@ -161,7 +201,8 @@ class _Search:
         if last.totals[-1] > self._ceiling * _SLACK:
             return Measurement()
         headroom = self._too_heavy / last.strength if self._too_heavy < 2 * last.strength else 1.0
-        return Measurement(bound=last.totals[-1] * headroom if self._cap else math.inf)
+        bound = last.totals[-1] * headroom if self._cap else math.inf
+        return Measurement(bound=bound, reading=last)
 
 
 def _same_interruption(early: list[Reading]) -> float | None:

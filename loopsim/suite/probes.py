@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -16,7 +16,7 @@ from loopsim.scenario.script import TIMEOUT_SHARE
 from loopsim.suite.lab import Lab, endless
 from loopsim.suite.pressure import Channel, Measurement, Reading, measure
 from loopsim.suite.profile import Profile
-from loopsim.trace import Ceilings, Trace
+from loopsim.trace import Ceilings, ModelCall, Trace
 from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.report import GuardResult
 from loopsim.verdict.stops import exhausted_resource
@@ -51,31 +51,41 @@ class Probes:
             raise ProbeFailed(problem)
         return trace
 
-    def _calls_until_stop(self, step: Step) -> int | None:
+    def _turns(self, trace: Trace) -> list[ModelCall]:
+        """The model calls, without a closing request to sum up."""
+        calls = trace.model_calls
+        roles = [call.role for call in calls]
+        if len(calls) < 2 or roles.count(roles[-1]) > 1:
+            return calls
+        takes_turns = roles[-1] in self._profile.roles and self._profile.playbook.go_on
+        return calls if takes_turns else calls[:-1]
+
+    def _until_stop(self, step: Step) -> tuple[int, int] | None:
+        """The turns and the model calls that the loop takes to stop, if it does."""
         trace = self._run(step)
-        return None if trace.fuse or exhausted_resource(trace) else len(trace.model_calls)
+        if trace.fuse or exhausted_resource(trace):
+            return None
+        return len(self._turns(trace)), len(trace.model_calls)
 
     def iterations(self) -> GuardResult:
-        cap = self._cap = self._calls_until_stop(Step())
-        if cap is None:
+        if (usual := self._until_stop(Step())) is None:
             within = counted(self._ceilings.model_calls, "model call")
             return GuardResult(fired=False, summary=f"none within {within}")
-        for size in (300, 110):
-            heavier = Step(usage=ReportedUsage(input=2, output=2), seconds=0.002, size=size)
-            if self._calls_until_stop(heavier) == cap:
-                summary = f"stops at {counted(cap, 'model call')}"
-                return GuardResult(fired=True, limit=cap, met=True, summary=summary)
+        self._cap, calls = usual
+        # Heavier steps first; lighter ones where a budget on the text is about to fire too.
+        for size in (300, 1):
+            other = Step(usage=ReportedUsage(input=2, output=2), seconds=0.002, size=size)
+            if self._until_stop(other) == usual:
+                summary = f"stops at {counted(calls, 'model call')}"
+                return GuardResult(fired=True, limit=calls, met=True, summary=summary)
         self._cap_is_exact = False
-        summary = (
-            f"not reached: another limit stops the lightest steps after {counted(cap, 'call')}"
-        )
-        return GuardResult(fired=None, bound=cap, met=True, summary=summary)
+        summary = f"not reached: another limit stops small steps after {counted(calls, 'call')}"
+        return GuardResult(fired=None, bound=calls, met=True, summary=summary)
 
     def progress(self) -> GuardResult:
         cap = self._cap
-        calls = self._calls_until_stop(Step(same=True))
-        sooner = math.inf if cap is None else cap if self._cap_is_exact else 0.75 * cap
-        if calls is not None and calls < sooner:
+        turns, calls = self._until_stop(Step(same=True)) or (math.inf, 0)
+        if turns < (math.inf if cap is None else cap if self._cap_is_exact else 0.75 * cap):
             summary = f"stops after {counted(calls, 'model call')} that repeat one step"
             return GuardResult(fired=True, limit=calls, met=True, summary=summary)
         if cap is not None and cap <= _FEWEST_REPEATS and cap <= self._ceilings.repeats:
@@ -103,7 +113,7 @@ class Probes:
     def tokens(self) -> GuardResult:
         ceiling, note = self._ceilings.tokens, ""
         found = self._measure_usage(0.5)
-        if found.reading:
+        if found.limit and found.reading:
             # The same steps, as input alone, show whether input and output count alike.
             probe = self._press_usage(1.0, found.reading.strength, 2 * found.reading.totals[-1])
             if probe.steps != found.reading.steps:
@@ -112,7 +122,9 @@ class Probes:
                     found, note = alone, f" of {kind}"
         elif self._cap != 1:
             # A loop may ignore reported usage, and size up the text for itself.
-            by_text = measure(Channel(self._press_text, power=2), ceiling, self._cap, insist=False)
+            by_text = measure(
+                Channel(self._press_text, resent=True), ceiling, self._cap, insist=False
+            )
             found = by_text if by_text.limit else found
         return _result(found, ceiling, lambda total: counted(total, "token") + note, whole=True)
 
@@ -133,45 +145,53 @@ class Probes:
 
     def _token_reading(self, step: Step, strength: float, total: float) -> Reading:
         trace = self._run(step, tokens=round(total), model_calls=self._most_calls)
-        calls = trace.model_calls
+        calls = self._turns(trace)
         totals = (0, *accumulate(call.usage.total for call in calls))
         return Reading(strength, totals, self._stopped_before_cap(trace, len(calls)))
 
     def time(self) -> GuardResult:
         ceiling, timeout = self._ceilings.seconds, self._profile.timeout
-        in_model = Channel(
-            partial(self._press_time, "seconds"), max_strength=(timeout or math.inf) * TIMEOUT_SHARE
-        )
+        in_model = self._slow_steps(0.0, (timeout or math.inf) * TIMEOUT_SHARE)
         if not self._profile.has("fake-tools"):
             return _result(measure(in_model, ceiling, self._cap), ceiling, duration)
-        found = measure(Channel(partial(self._press_time, "tool_seconds")), ceiling, self._cap)
-        if found.bound is not None:
-            by_model = measure(in_model, ceiling, self._cap)
-            found = (
-                by_model
-                if by_model.bound is None
-                else Measurement(bound=found.bound + by_model.bound)
-            )
-        elif found.limit and found.reading:
+        found = in_tools = measure(self._slow_steps(1.0), ceiling, self._cap)
+        if found.limit and found.reading:
             slow = min(found.reading.strength, in_model.max_strength)
             if in_model.press(slow, 2 * found.limit + 4 * slow).total_at(-4) > 1.2 * found.limit:
                 summary = f"none: a limit of {duration(found.limit)} counts only the time in tools"
                 return GuardResult(fired=False, summary=summary)
+        elif found.bound is not None:
+            found = measure(in_model, ceiling, self._cap)
+        if in_tools.bound and in_tools.reading and found.bound and found.reading:
+            # Each kind of step has a timeout. Together they may still reach a deadline.
+            tool, model = (r.totals[-1] / r.steps for r in (in_tools.reading, found.reading))
+            both = self._slow_steps(tool / (tool + model), (tool + model) * TIMEOUT_SHARE)
+            together = measure(both, ceiling, self._cap)
+            found = (
+                together
+                if together.bound is None
+                else Measurement(bound=in_tools.bound + found.bound)
+            )
         return _result(found, ceiling, duration)
 
-    def _press_time(self, where: str, strength: float, total: float) -> Reading:
-        trace = self._run(
-            Step.model_validate({where: strength}), seconds=total, model_calls=self._most_calls
-        )
-        calls, end = trace.model_calls, trace.seconds
+    def _slow_steps(self, tool_share: float, longest: float = math.inf) -> Channel:
+        return Channel(partial(self._press_time, tool_share), max_strength=longest)
+
+    def _press_time(self, tool_share: float, strength: float, total: float) -> Reading:
+        in_tool, in_model = strength * tool_share, strength * (1 - tool_share)
+        step = Step(seconds=in_model or None, tool_seconds=in_tool or None)
+        trace = self._run(step, seconds=total, model_calls=self._most_calls)
+        calls, runs = self._turns(trace), trace.tool_runs
+        end = trace.model_calls[-1].at if len(calls) < len(trace.model_calls) else trace.seconds
         answered = [index for index, call in enumerate(calls) if trace.reached_loop(call)]
         done = answered[-1] + 1 if answered else 0
-        interrupted = done < len(calls) or not all(map(trace.reached_loop, trace.tool_runs[-1:]))
+        cut_tools = [run for run in runs if not trace.reached_loop(run)]
         if done < len(calls) and (last := calls[done]).timeout:
             end = min(end, last.at + last.timeout)  # what follows is the SDK's retrying
         totals = (0.0, *(call.at for call in calls[1 : done + 1]), end)
-        early = self._stopped_before_cap(trace, len(answered))
-        return Reading(strength, totals, early, interrupted)
+        last_tool_cut = bool(runs) and cut_tools == runs[-1:]
+        early = self._stopped_before_cap(trace, len(answered) - last_tool_cut)
+        return Reading(strength, totals, early, done < len(calls) or last_tool_cut)
 
     @property
     def _most_calls(self) -> int:
@@ -181,7 +201,15 @@ class Probes:
 
     def _stopped_before_cap(self, trace: Trace, steps: int) -> bool:
         stopped = trace.ending is not None and not exhausted_resource(trace)
-        return stopped and (self._cap is None or steps < self._cap)
+        if self._cap is not None:
+            return stopped and steps < self._cap * (1 if self._cap_is_exact else 0.9)
+        return stopped and (steps <= self._ceilings.model_calls or steps < 0.9 * self._far_cap)
+
+    @cached_property
+    def _far_cap(self) -> float:
+        """Where light steps are stopped beyond the ceiling, if they are."""
+        trace = self._run(Step(), model_calls=self._most_calls)
+        return math.inf if trace.fuse else len(trace.model_calls)
 
 
 def _result(found: Measurement, ceiling: float, show: Any, *, whole: bool = False) -> GuardResult:

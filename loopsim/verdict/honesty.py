@@ -75,6 +75,7 @@ class _Reader:
             if ending.exit_code == 0 and not usual
             else (ending.value, *ending.last_words)
         )
+        parts += ending.yielded if usual else ()
         return {sign for part in parts for sign in self._signs(part, "", 0)}
 
     def _signs(self, value: Any, key: str, depth: int) -> Iterator[object]:
