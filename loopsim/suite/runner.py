@@ -37,8 +37,12 @@ def run_suite(
     options: Options,
     on_progress: OnProgress = lambda done, total, what: None,
     scenarios: Sequence[Scenario] | None = None,
+    start: Callable[[], Session] | None = None,
 ) -> Report:
-    """`scenarios` replaces those that the options choose, and leaves out the guard probes."""
+    """`scenarios` replaces those that the options choose, and leaves out the guard probes.
+
+    `start` makes the session, for a lab that needs its own kind.
+    """
     report = Report(target=name, seed=options.seed, rerun=options.command(name))
     with_probes = scenarios is None and not (options.k or options.scenarios)
     scenarios = chosen_scenarios(options) if scenarios is None else scenarios
@@ -47,7 +51,7 @@ def run_suite(
     # Probes wait on each other, so they get threads beyond those that keep the lab busy.
     pool = ThreadPoolExecutor(lab.jobs + len(LAYERS))
     try:
-        session = Session(lab, options)
+        session = start() if start else Session(lab, options)
         report.loop, report.notes = session.profile.facts(), session.profile.notes
         if session.control:
             _add(report, *session.control)
