@@ -51,6 +51,7 @@ StreamFaultKind = Literal[
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _REPLY_KEYS = {"usage", "stop", "stream", "interval", "text", "form", "same", "size", "defect"}
+_REPLY_KEYS |= {"route"}
 _CALL_KEYS = {"tool", "arguments", "width", "result", "value", "tool_seconds"}
 _KEYS_BY_ACTION: dict[str, set[str]] = {
     "work": _REPLY_KEYS | _CALL_KEYS,
@@ -119,6 +120,10 @@ class Step(_Strict):
     defect: Literal["recurring", "intermittent", "new"] | None = Field(
         default=None,
         description="What a reviewer finds: one class of defect, on and off, or a new class.",
+    )
+    route: str | None = Field(
+        default=None,
+        description="The choice to make, for an agent whose schema or prompt offers it.",
     )
     tool: str | int | None = Field(
         default=None,
