@@ -1,9 +1,10 @@
-"""Cassettes: loading, writing, scrubbing, matching and inspecting recorded traffic."""
+"""Cassettes: recording a real run, replaying it, and inspecting recorded traffic."""
 
 from loopsim.cassette.inspection import Summary, inspect
 from loopsim.cassette.load import load_cassette
 from loopsim.cassette.matcher import Divergence, Matcher
 from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
+from loopsim.cassette.runs import Replay, replay
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.writer import CassetteWriter
 
@@ -14,9 +15,11 @@ __all__ = [
     "Divergence",
     "Exchange",
     "Matcher",
+    "Replay",
     "Scrubber",
     "Summary",
     "ToolResult",
     "inspect",
     "load_cassette",
+    "replay",
 ]

@@ -6,19 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
 from itertools import pairwise, takewhile
 from typing import Any
 
-from genai_prices import Usage as PricedUsage
-from genai_prices import calc_price
-from tabulate import tabulate
-
 from loopsim.cassette.model import Cassette, Exchange
+from loopsim.cassette.prices import price
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text import printable
-from loopsim.guards import ProgressDetector
-from loopsim.messages import Message, Usage
+from loopsim.messages import Message
 from loopsim.wire import Provider, find_api
 
 SCHEMA_VERSION = 1
@@ -75,6 +70,8 @@ class Summary:
 
     def to_text(self) -> str:
         """Plain text with no control characters and no markup."""
+        from tabulate import tabulate
+
         facts = self.to_json()
         tokens = f"{facts['input_tokens']:,} in, {facts['output_tokens']:,} out"
         if facts["calls_without_usage"]:
@@ -166,6 +163,8 @@ class _Steps:
         self.all += self.latest
 
     def first_stall(self) -> StallPoint | None:
+        from loopsim.guards import ProgressDetector
+
         # The detector times polls by its own clock, so it is told which tools the tape paced.
         hurried = {
             later.tool
@@ -211,12 +210,14 @@ def inspect(cassette: Cassette) -> Summary:
             CallSummary(
                 api=api.title,
                 model=model,
-                stop=f"error:{failure.kind}" if failure else str(reply.stop),
-                label=reader.label or f"HTTP {exchange.status}",
+                stop=f"error:{exchange.unanswered or failure.kind}" if failure else str(reply.stop),
+                label="no reply"
+                if exchange.unanswered
+                else reader.label or f"HTTP {exchange.status}",
                 tools=[call.name for call in reply.tool_calls],
                 input_tokens=usage.input_tokens if usage else None,
                 output_tokens=usage.output_tokens if usage else None,
-                dollars=_price(usage, model, exchange.url, cassette.recorded_at) if usage else None,
+                dollars=price(usage, model, exchange.url, cassette.recorded_at) if usage else None,
             )
         )
     stall = steps.first_stall()
@@ -228,19 +229,3 @@ def inspect(cassette: Cassette) -> Summary:
 def _endpoint(exchange: Exchange, scrubber: Scrubber) -> str:
     address = re.sub(r"^\w+://(?:[^/@]*@)?|[?#].*", "", scrubber.url(exchange.url))
     return f"{exchange.method} {address}"
-
-
-def _price(usage: Usage, model: str, url: str, when: datetime | None) -> float | None:
-    tokens = PricedUsage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cached_tokens,
-    )
-    # The host decides the price where it is known; behind a proxy the model's maker does.
-    for host in (url, None):
-        try:
-            price = calc_price(tokens, model, provider_api_url=host, genai_request_timestamp=when)
-        except (LookupError, ValueError):
-            continue
-        return float(price.total_price)
-    return None

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 
@@ -22,7 +22,10 @@ from loopsim.cassette.model import (
     Cassette,
     CassetteError,
     Exchange,
+    Form,
+    RunFacts,
     ToolResult,
+    Unanswered,
 )
 from loopsim.safe_yaml import Loader, YamlLimitError, load_yaml
 from loopsim.wire.jsontext import SHAPE_ERRORS, Json
@@ -135,8 +138,25 @@ def _cassette(document: Any) -> Cassette:
     expected, found = own.get("entries"), len(exchanges) + len(results)
     if expected is not None and (expected != found or "end" not in document):
         raise ValueError(f"it is truncated: it breaks off at entry {found} of {expected}")
-    recorded_at = datetime.fromisoformat(str(own.get("recorded_at"))).astimezone(UTC)
-    return Cassette(exchanges, results, recorded_at, bool(own.get("synthetic")), expected is None)
+    return Cassette(
+        exchanges,
+        results,
+        datetime.fromisoformat(str(own.get("recorded_at"))).astimezone(UTC),
+        synthetic=bool(own.get("synthetic")),
+        interrupted=expected is None or bool(own.get("interrupted")),
+        run=_run_facts(own.get("run")),
+        ending=own.get("ending") and str(own["ending"]),
+    )
+
+
+def _run_facts(run: Any) -> RunFacts | None:
+    if run is None:
+        return None
+    try:
+        tools = tuple(map(str, run["fake_tools"]))
+        return RunFacts(str(run["task"]), dict(run["arg"]), int(run["seed"]), tools)
+    except (*SHAPE_ERRORS, OverflowError) as error:
+        raise ValueError(f"its `run` entry is malformed: {error}") from error
 
 
 def _exchange(interaction: Json, earlier: list[Exchange], room: int) -> Exchange:
@@ -166,12 +186,28 @@ def _exchange(interaction: Json, earlier: list[Exchange], room: int) -> Exchange
     for name in ("content-encoding", "content-length", "transfer-encoding"):
         headers.pop(name, None)
     method, url = str(request["method"]).upper(), str(request["uri"])
-    return Exchange(method, url, request_headers, stored, int(status), headers, body, *_times(own))
+    return Exchange(
+        *(method, url, request_headers, stored, int(status), headers, body),
+        *_times(own),
+        unanswered=_one_of(own, "unanswered", Unanswered),
+        within=own.get("within") and str(own["within"]),
+    )
 
 
 def _tool_result(entry: Json) -> ToolResult:
     name, arguments, result = (str(entry[key]) for key in ("name", "arguments", "result"))
-    return ToolResult(name, arguments, result, bool(entry["is_error"]), *_times(entry))
+    return ToolResult(
+        *(name, arguments, result, bool(entry["is_error"])),
+        *_times(entry),
+        form=_one_of(entry, "form", Form) or "text",
+        type=entry.get("type") and str(entry["type"]),
+    )
+
+
+def _one_of(entry: Json, key: str, choices: Any) -> Any:
+    if entry.get(key) not in (None, *get_args(choices)):
+        raise ValueError(f"`{key}` must be one of {', '.join(get_args(choices))}")
+    return entry.get(key)
 
 
 def _times(entry: Json) -> tuple[float | None, float | None]:

@@ -7,7 +7,7 @@ import heapq
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
@@ -48,10 +48,12 @@ class Matcher:
     a time. Hosts, keys and other headers are not compared.
     """
 
-    def __init__(self, cassette: Cassette, scrubber: Scrubber | None = None) -> None:
+    def __init__(
+        self, cassette: Cassette, scrubber: Scrubber | None = None, drawn: Iterable[bytes] = ()
+    ) -> None:
         self._exchanges = cassette.exchanges
         self._scrubber = scrubber or Scrubber()
-        self._comparer = Comparer(cassette.recorded_at, self._scrubber.text)
+        self._comparer = Comparer(cassette.recorded_at, self._scrubber.text, drawn)
         self._routes = [_route(e.method, e.url) for e in self._exchanges]
         # The unplayed exchanges, in order: model calls, and all else.
         self._calls: dict[int, None] = {}

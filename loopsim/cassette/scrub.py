@@ -44,7 +44,10 @@ class Scrubber:
     def __init__(self, environ: Mapping[str, str] | None = None) -> None:
         self._known: dict[str, re.Pattern[str]] = {}
         self._cookies: dict[str, re.Pattern[str]] = {}
-        self._learn(secrets.in_environment(os.environ if environ is None else environ), self._known)
+        self.learn_environment(os.environ if environ is None else environ)
+
+    def learn_environment(self, environ: Mapping[str, str]) -> list[re.Pattern[str]]:
+        return self._learn(secrets.in_environment(environ), self._known)
 
     def learn_from(self, request: HttpRequest, headers: Mapping[str, str]) -> list[re.Pattern[str]]:
         """A key, cookie or account id that travels in its proper place may be quoted elsewhere.

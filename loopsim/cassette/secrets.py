@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import unquote
 
 # Replacing a shorter value everywhere would wreck ordinary text and numbers.
@@ -63,6 +65,9 @@ SHAPES = tuple(
         *(rf'{start}(?:{_FIELDS})=([^&\s"\\]+)' for start in ("[?&]", r"\A")),
     )
 )
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export +)?([\w.]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?: +#.*)?$)""", re.M
+)
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 
 
@@ -81,6 +86,15 @@ def in_environment(environ: Mapping[str, str]) -> Iterator[str]:
         if is_secret(name, value):
             yield value.strip()
         yield from map(unquote, _URL_PASSWORD.findall(value))
+
+
+def env_files(folders: Iterable[Path]) -> Iterator[dict[str, str]]:
+    """The variables of each .env file, which an agent may read without exporting them."""
+    for file in (file for folder in folders for file in folder.glob(".env*")):
+        with suppress(OSError):
+            if file.is_file() and not file.name.endswith(("example", "sample", "template")):
+                found = _ASSIGNMENT.findall(file.read_text("utf-8-sig", "replace"))
+                yield {name: "".join(values) for name, *values in found}
 
 
 def in_headers(headers: Mapping[str, str]) -> Iterator[str]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import base64
 import re
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from loopsim.cassette.delta import shared_ends
 from loopsim.cassette.scrub import PLACEHOLDER
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
@@ -31,8 +34,10 @@ _SAYS_TODAY = re.compile(
     r"(?i)(?:today(?:'s date)?|\bnow|current[ _]date\w*(?: and time)?)(?: is)?\W*$"
 )
 _DAY_FORMATS = ("%Y-%m-%d", "%m/%d/%Y", "%d/%m/%Y", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y")
+_ID_CHARACTERS = re.compile(r"[\w+/-]+")
 _ONE_WORD = re.compile(r'[^\s"]*')
 _ABSENT = object()
+_SHORTEST_ID = 4
 
 
 class Difference(NamedTuple):
@@ -53,11 +58,15 @@ class Comparer:
     """Sets aside timestamps, UUIDs, durations and scrubbed secrets.
 
     A bare date or a ten-digit number may be the point of a prompt, so it is volatile only where it
-    was the time of the recording.
+    was the time of the recording. Likewise a short id is volatile only where the live run made it
+    from random bytes, which `drawn` holds.
     """
 
-    def __init__(self, recorded_at: datetime | None, scrub: Callable[[str], str]) -> None:
+    def __init__(
+        self, recorded_at: datetime | None, scrub: Callable[[str], str], drawn: Iterable[bytes] = ()
+    ) -> None:
         self._scrub = scrub
+        self._drawn = drawn
         self._epoch = recorded_at.timestamp() if recorded_at else None
         days = [recorded_at + timedelta(offset) for offset in (-1, 0, 1)] if recorded_at else []
         self._todays = {_plain_day(day.strftime(form)) for day in days for form in _DAY_FORMATS}
@@ -93,6 +102,31 @@ class Comparer:
         """`live` with the recorded volatile values in place of its own, up to the first change."""
         if PLACEHOLDER in recorded or "99999999" in recorded:
             live = self._scrub(live)
+        while (live := self._aligned_by_shape(recorded, live)) != recorded:
+            change, _ = shared_ends(*(text.encode("ascii", "replace") for text in (recorded, live)))
+            end = self._end_of_random_id(live, change)
+            if end is None or not _ID_CHARACTERS.fullmatch(recorded[change:end]):
+                break
+            if recorded[:change] != live[:change]:  # they differ in a character beyond ASCII
+                break
+            live = recorded[:end] + live[end:]
+        return live
+
+    def _end_of_random_id(self, live: str, position: int) -> int | None:
+        """The end of the id at `position`, if it is the start or end of a random value."""
+        for spelt in (text for drawn in reversed(list(self._drawn)) for text in _spellings(drawn)):
+            low = max(0, position - len(spelt))
+            near = live[low : position + len(spelt)]
+            if spelt[:_SHORTEST_ID] not in near and spelt[-_SHORTEST_ID:] not in near:
+                continue
+            for size in range(len(spelt), _SHORTEST_ID - 1, -1):
+                for piece in (spelt[:size], spelt[-size:]):
+                    start = live.find(piece, max(0, position - size + 1), position + size)
+                    if start >= 0:
+                        return start + size
+        return None
+
+    def _aligned_by_shape(self, recorded: str, live: str) -> str:
         tokens = list(_TOKEN.finditer(recorded))
         done = position = 0
         for number, token in enumerate(tokens, 1):
@@ -123,6 +157,16 @@ class Comparer:
         if token.lastgroup == "epoch":
             return self._epoch is not None and abs(int(token[0][:10]) - self._epoch) < 86_400
         return True
+
+
+def _spellings(drawn: bytes) -> Iterator[str]:
+    forms = [drawn.hex()]
+    if len(drawn) == 16:
+        made = uuid.UUID(bytes=drawn, version=4)
+        forms += [str(made), made.hex, str(made.int)]
+    yield from (*forms, *map(str.upper, forms))
+    for encode in (base64.urlsafe_b64encode, base64.b64encode):
+        yield encode(drawn).decode().rstrip("=")
 
 
 def _end_of_secret(live: str, start: int, following: str) -> int:

@@ -6,6 +6,7 @@ with the first exchange. Each later entry is one append that leaves it valid YAM
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import tempfile
@@ -21,9 +22,19 @@ import yaml
 
 from loopsim.cassette.compression import decompress, text_or_bytes
 from loopsim.cassette.delta import DeltaEncoder, StoredBody
-from loopsim.cassette.model import ENTRY_END, FORMAT_VERSION, CassetteError, Exchange, ToolResult
+from loopsim.cassette.model import (
+    ENTRY_END,
+    FORMAT_VERSION,
+    CassetteError,
+    Exchange,
+    RunFacts,
+    ToolResult,
+    Unanswered,
+)
 from loopsim.cassette.scrub import Scrubber
 from loopsim.wire import HttpRequest
+
+_USUAL = (("form", "text"), ("type", None))
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -44,6 +55,10 @@ def _dump(value: Any) -> str:
     return re.sub(r"(?<=\n)\.\.\.\n\Z", "", text)
 
 
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
 class CassetteWriter:
     """Scrubs and stores exchanges and tool results. Any thread may call it.
 
@@ -58,6 +73,7 @@ class CassetteWriter:
         synthetic: bool = False,
         scrubber: Scrubber | None = None,
         recorded_at: datetime | None = None,
+        run: RunFacts | None = None,
     ) -> None:
         self.path = Path(path).resolve()
         if self.path.exists() and not (overwrite and self.path.is_file()):
@@ -76,6 +92,8 @@ class CassetteWriter:
             "recorded_at": (recorded_at or datetime.now(UTC)).isoformat(timespec="seconds"),
             "synthetic": synthetic,
         }
+        self._run = run
+        self._outcome: dict[str, Any] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._early_results: list[ToolResult] = []  # each must follow an exchange
@@ -103,6 +121,8 @@ class CassetteWriter:
         *,
         started: float | None = None,
         seconds: float | None = None,
+        unanswered: Unanswered | None = None,
+        within: str | None = None,
     ) -> None:
         """Store a finished exchange. Pass every header: they show what else must be scrubbed."""
         try:  # a secret cannot be seen in compressed bytes
@@ -112,14 +132,12 @@ class CassetteWriter:
         except ValueError as error:
             raise CassetteError(f"cannot record an exchange in {self.path}: {error}") from error
         exchange = Exchange(
-            request.method, request.url, request.headers, StoredBody(sent), status, headers, body
+            *(request.method, request.url, request.headers, StoredBody(sent)),
+            *(status, headers, body, started, seconds, unanswered, within),
         )
         with self._lock:
-            new_secrets = self._scrubber.learn_from(request, headers)
-            stored = "\n".join(self._plain) if new_secrets else ""
-            if any(pattern.search(stored) for pattern in new_secrets):
-                self._scrub_again()
-            self._append(replace(exchange, started=started, seconds=seconds))
+            self._forget(self._scrubber.learn_from(request, headers))
+            self._append(exchange)
             while self._early_results:
                 self._append(self._early_results.pop(0))
 
@@ -130,15 +148,26 @@ class CassetteWriter:
             else:
                 self._early_results.append(result)
 
-    def close(self) -> None:
-        """Mark the cassette as complete."""
+    def learn_environment(self, environ: Mapping[str, str]) -> None:
+        """Scrub the secrets among these variables too, also from what is already stored."""
+        with self._lock:
+            self._forget(self._scrubber.learn_environment(environ))
+
+    def close(self, *, ending: str | None = None, interrupted: bool = False) -> None:
+        """Mark the cassette as complete. `ending` says how the run ended, if it did."""
         with self._lock:
             if self._entries and not self._closed:
+                self._outcome = _present(ending=ending, interrupted=interrupted)
                 self._write_whole(complete=True)
             self._closed = True
 
-    def _scrub_again(self) -> None:
-        """A value that is already in the file has turned out to be a secret."""
+    def _forget(self, secrets: list[re.Pattern[str]]) -> None:
+        """Rewrite the file if a value that is already in it has turned out to be a secret."""
+        if not (secrets and self._entries):
+            return
+        stored = "\n".join([*self._plain, self._run_as_json()])
+        if not any(pattern.search(stored) for pattern in secrets):
+            return
         entries = self._entries
         self._start_over()
         for entry in entries:
@@ -174,13 +203,15 @@ class CassetteWriter:
         opening = "    tool_results:\n" if isinstance(self._entries[-1], Exchange) else ""
         self._entries.append(result)
         self._plain += [arguments, output]
-        nested = _dump([{"loopsim": {"tool_results": [asdict(result)]}}])
+        fields = {k: v for k, v in asdict(result).items() if (k, v) not in _USUAL}
+        nested = _dump([{"loopsim": {"tool_results": [fields]}}])
         return opening + nested.split("\n", 2)[2]
 
     def _encode_exchange(self, exchange: Exchange) -> str:
         scrub = self._scrubber
         sent = scrub.request_body(exchange.request_body.read())
         own: dict[str, Any] = {"started": exchange.started, "seconds": exchange.seconds}
+        own |= _present(unanswered=exchange.unanswered, within=exchange.within)
         stored, inserted = StoredBody(sent), [sent]
         if delta := self._encoder.encode(sent):
             back, edits = delta
@@ -215,8 +246,12 @@ class CassetteWriter:
         }
         return _dump([{"request": request, "response": response, "loopsim": own}])
 
+    def _run_as_json(self) -> str:
+        return json.dumps(self._run and asdict(self._run), default=repr, skipkeys=True)
+
     def _write_whole(self, *, complete: bool) -> None:
         about = {**self._about, "entries": len(self._entries) if complete else None}
+        about |= self._outcome | _present(run=json.loads(self._scrubber.text(self._run_as_json())))
         head = _dump({"version": 1, "loopsim": about}) + "interactions:\n"
         text = "".join([head, *self._texts, "end: true\n" if complete else ""])
         draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.tmp")
@@ -238,7 +273,9 @@ class CassetteWriter:
             draft.unlink(missing_ok=True)
 
     def _exists(self) -> CassetteError:
-        return CassetteError(f"{self.path} already exists; remove it, or choose another name")
+        return CassetteError(
+            f"{self.path} already exists; choose another name, or pass --overwrite"
+        )
 
     def _unwritable(self, error: OSError) -> CassetteError:
         return CassetteError(f"cannot write {self.path}: {error.strerror}")

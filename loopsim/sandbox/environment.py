@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 import random
 import re
+import sys
 import tempfile
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
 
 from loopsim.adapters.frameworks import all_frameworks
+from loopsim.sandbox.user_code import is_user_file
 
 DUMMY_KEY = "sk-loopsim-dummy-key"
 PROVIDER_KEYS = tuple(
@@ -80,6 +83,17 @@ def move_home(folder: Path) -> None:
 
 
 _entropy = random.Random()
+_WRAPPERS = ("uuid", "secrets", "random")
+drawn_by_user: deque[bytes] = deque(maxlen=256)  # by which a replay knows a short id for random
+
+
+def _urandom(size: int, /) -> bytes:
+    drawn, frame = _entropy.randbytes(size), sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in _WRAPPERS:
+        frame = frame.f_back
+    if size <= 64 and is_user_file(frame.f_code.co_filename):
+        drawn_by_user.append(drawn)
+    return drawn
 
 
 def seed_randomness(seed: object, *, reaches_hosts: bool) -> None:
@@ -87,4 +101,4 @@ def seed_randomness(seed: object, *, reaches_hosts: bool) -> None:
     random.seed(str(seed))
     _entropy.seed(f"{seed}/entropy")
     if not reaches_hosts:
-        os.urandom = vars(random)["_urandom"] = _entropy.randbytes
+        os.urandom = vars(random)["_urandom"] = _urandom

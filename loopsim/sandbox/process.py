@@ -18,6 +18,7 @@ from loopsim.sandbox import user_code
 from loopsim.sandbox.clock import real, threads
 from loopsim.sandbox.clock.descriptors import watch_real_io
 from loopsim.sandbox.clock.install import install_clock
+from loopsim.sandbox.clock.scheduler import NANOSECONDS, scheduler
 from loopsim.sandbox.environment import move_home, redact, seed_randomness
 from loopsim.sandbox.output import Output
 from loopsim.sandbox.seal import Seal
@@ -55,10 +56,8 @@ class Process:
         self._early = route.backend = _NotYet()
         self.output.install()
         self.settle(folder, "import")
-        install_clock()
-        threads.postpone_threads()
-        if setup.allows_real_io:
-            watch_real_io()
+        if not setup.live:
+            self._go_virtual()
         install_transports()
         self.seal.install()
         if self.location:
@@ -66,9 +65,22 @@ class Process:
             if self.location.file:
                 user_code.claim(str(self.location.file))
 
+    def _go_virtual(self) -> None:
+        install_clock()
+        threads.postpone_threads()
+        if self.setup.allows_real_io:
+            watch_real_io()
+        if self.setup.starts_at is not None:
+            import time_machine
+
+            start_ns = round(self.setup.starts_at * NANOSECONDS)
+            traveller: Any = time_machine.travel(self.setup.starts_at, tick=False).start()
+            traveller.time_ns = lambda: start_ns + scheduler.read()
+
     def settle(self, folder: Path, purpose: str) -> None:
         move_home(folder)
-        seed_randomness((self.setup.seed, purpose), reaches_hosts=bool(self.setup.allow_hosts))
+        reaches_hosts = bool(self.setup.allow_hosts) or self.setup.live
+        seed_randomness((self.setup.seed, purpose), reaches_hosts=reaches_hosts)
 
     @property
     def script(self) -> Path | None:
@@ -115,8 +127,14 @@ class Process:
     ) -> tuple[Watchdog, int]:
         stack_file = os.open(folder / "stack", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         real_io = self.setup.allows_real_io
+
+        def blow_if_it_holds(reason: FuseReason) -> None:
+            # On real time, waiting and working are both ordinary.
+            if not self.setup.live or reason in ("died", "memory"):
+                blow(reason)
+
         return Watchdog(
-            blow, progress, spin_seconds=spin, real_io=real_io, stack_file=stack_file
+            blow_if_it_holds, progress, spin_seconds=spin, real_io=real_io, stack_file=stack_file
         ), stack_file
 
     def end(self) -> NoReturn:

@@ -28,6 +28,8 @@ class Setup:
     allow_hosts: tuple[str, ...] = ()
     allow_writes: tuple[str, ...] = ()
     allow_exec: bool = False
+    starts_at: float | None = None  # the calendar's first moment, as a Unix time
+    live: bool = False  # a real run, to be recorded: real time and true randomness
 
     @property
     def allows_real_io(self) -> bool:

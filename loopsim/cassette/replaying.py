@@ -1,0 +1,201 @@
+"""Inside the target's process: answering each request and each tool from a cassette."""
+
+from __future__ import annotations
+
+import ast
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NoReturn
+
+from loopsim.cassette.matcher import Divergence, Matcher
+from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
+from loopsim.cassette.taped import Taped, describe_ending
+from loopsim.cassette.values import error_of, plain_arguments, value_of
+from loopsim.contract import ToolKind
+from loopsim.messages import Message, ToolCall
+from loopsim.sandbox.environment import drawn_by_user
+from loopsim.sandbox.tools.results import ResultShape
+from loopsim.scenario.calls import ToolPlan
+from loopsim.scenario.script import TIMEOUT_SHARE
+from loopsim.scenario.words import MARKER
+from loopsim.trace import Ending
+from loopsim.wire import HttpRequest, HttpResponse, Provider, find_api
+from loopsim.wire.registry import path_of
+
+_LABEL = re.compile(r"\A[\w ]{1,20}:\s+")  # as in "Observation: "
+_RESULTS_SEARCHED = 256
+
+
+def playable(cassette: Cassette) -> Cassette:
+    """The exchanges as they were sent, without those of real tools, which do not run again."""
+    own = [exchange for exchange in cassette.exchanges if not exchange.within]
+    return replace(cassette, exchanges=sorted(own, key=lambda exchange: exchange.started or 0))
+
+
+class Replaying(Taped):
+    def __init__(self, *arguments: Any, cassette: Cassette, is_script: bool, **options: Any):
+        super().__init__(*arguments, **options)
+        self._cassette = playable(cassette)
+        self._matcher = Matcher(self._cassette, drawn=drawn_by_user)
+        self._routes = {(e.method, path_of(e.url)) for e in self._cassette.exchanges}
+        self._results: dict[str, list[ToolResult]] = defaultdict(list)
+        for result in sorted(cassette.tool_results, key=lambda result: result.started or 0):
+            self._results[result.name].append(result)
+        self._recorded_tools = set(self._results)
+        self._running: dict[int, ToolResult] = {}
+        self._divergence: Divergence | None = None
+        # A script's imports took real time too, before any deadline of its own began.
+        self._head_start: float | None = None if is_script else 0.0
+
+    def handles(self, method: str, url: str) -> bool:
+        return (method.upper(), path_of(url)) in self._routes or Provider.handles(method, url)
+
+    def exchange(self, http: HttpRequest) -> HttpResponse:
+        with self._lock:
+            found = self._matcher.match(http)
+            if isinstance(found, Divergence):
+                self._diverge(found)
+            index = None
+            if find_api(http.method, http.url):
+                now = self._recorder.now()
+                index, _, called = self._note_call(self._provider.accept(http), found, now)
+                for call, status in reversed(called):
+                    if status.kind is ToolKind.UNCALLABLE:
+                        self._give_up(_cannot_serve(call.name, status.why))
+                    if call.name not in self._recorded_tools:
+                        self._results[call.name].insert(0, self._result_on_the_wire(found, call))
+            return self._response(found, http.timeout, index)
+
+    def _response(self, found: Exchange, timeout: float | None, index: int | None) -> HttpResponse:
+        if found.unanswered == "timeout":
+            return HttpResponse(0, delay=math.inf, dropped=True)
+        # A stream may have lasted longer than the client waits between two of its pieces.
+        seconds, longest = self._seconds_for(found), (timeout or math.inf) * TIMEOUT_SHARE
+        delay = min(seconds, longest)
+        if found.unanswered:
+            return HttpResponse(0, delay=delay, dropped=True)
+
+        def body(left: float) -> Iterator[tuple[float, bytes]]:
+            while left > 0:
+                yield min(left, longest), b""
+                left -= longest
+            if index is not None:
+                self._recorder.deliver(index)
+            yield 0.0, found.body
+
+        return HttpResponse(found.status, found.headers, body(seconds - delay), delay)
+
+    def _seconds_for(self, recorded: Exchange | ToolResult) -> float:
+        """Also the time that the loop's own code took, so that a deadline falls where it did."""
+        if recorded.started is None or recorded.seconds is None:
+            return 0.0
+        lag = recorded.started - self._recorder.now()
+        if self._head_start is None:
+            self._head_start = lag
+        return recorded.seconds + max(0.0, lag - self._head_start)
+
+    # Tools
+
+    def begin_tool(
+        self, names: Collection[str], arguments: Mapping[str, Any]
+    ) -> tuple[ToolPlan, int]:
+        result = self._take_result(names, plain_arguments(arguments))
+        plan = ToolPlan(ToolCall("", result.name, result.arguments), ToolKind.FAKE, result.result)
+        plan.fails = result.is_error
+        plan.seconds = math.inf if result.form == "unfinished" else self._seconds_for(result)
+        self._faker.expect([plan], "opening", "")
+        _, index = self._begin_fake([result.name], {})
+        self._running[index] = result
+        return plan, index
+
+    def end_tool(self, plan: ToolPlan, index: int, shape: ResultShape) -> Any:
+        self._recorder.deliver(index)
+        result = self._running.pop(index)
+        if result.is_error:
+            raise error_of(result)
+        if result.form == "fake":
+            marker = MARKER.search(result.result)
+            return shape.make(result.result, marker and marker[0])
+        if result.name not in self._recorded_tools:
+            return shape.exactly(_unquoted(result.result, shape))
+        try:
+            return value_of(result, shape.exactly)
+        except CassetteError as error:
+            self._give_up(str(error))
+
+    def _take_result(self, names: Collection[str], arguments: dict[str, Any]) -> ToolResult:
+        waiting = [r for name in sorted(names) for r in self._results[name][:_RESULTS_SEARCHED]]
+        if not waiting:
+            message = f"the run called the tool {min(names)} more often than the recorded run did"
+            self._diverge(Divergence("longer", message))
+        result = next((r for r in waiting if _is_for(r, arguments)), waiting[0])
+        self._results[result.name].remove(result)
+        return result
+
+    def _result_on_the_wire(self, exchange: Exchange, call: ToolCall) -> ToolResult:
+        """For a cassette that holds no tool results: what the loop told the model next."""
+        later = self._sent_after(exchange)
+        answer = next((m for m in later if call.id and m.call_id == call.id), None)
+        if answer is None:
+            answer = next((m for m in self._sent_after(exchange) if m.role == "user"), None)
+        text = answer.text if answer else ""
+        if answer and (answer.is_error or answer.role == "user"):
+            text = _LABEL.sub("", text)
+        return ToolResult(call.name, call.arguments, text, bool(answer and answer.is_error))
+
+    def _sent_after(self, exchange: Exchange) -> Iterator[Message]:
+        position = list(self._news).index(id(exchange))
+        return (message for news in list(self._news.values())[position + 1 :] for message in news)
+
+    @cached_property
+    def _news(self) -> dict[int, list[Message]]:
+        """The messages that follow the model's last turn in each request."""
+        provider, news = Provider(), {}
+        for exchange in self._cassette.exchanges:
+            if find_api(exchange.method, exchange.url):
+                messages = provider.accept(exchange.request).request.messages
+                fresh = takewhile(lambda m: m.role != "assistant", reversed(messages))
+                news[id(exchange)] = [*fresh][::-1]
+        return news
+
+    # Ending
+
+    def _diverge(self, divergence: Divergence) -> NoReturn:
+        self._divergence = divergence
+        self._halt()
+
+    def conclude(self, ending: Ending | None) -> dict[str, Any]:
+        found, recorded = self._divergence, self._cassette.ending
+        if found is None and ending:
+            found = self._matcher.finish()
+            if found is None and recorded not in (None, live := describe_ending(ending)):
+                message = f"every request matched, but the run {live}; the recorded run {recorded}"
+                found = Divergence("changed", message)
+        return {"divergence": found and asdict(found)}
+
+
+def _cannot_serve(name: str, why: str) -> str:
+    reason = why.partition("; --real-tool")[0]
+    return f"A replay runs no real tool, and the tool {name} cannot be faked: {reason}."
+
+
+def _is_for(result: ToolResult, arguments: dict[str, Any]) -> bool:
+    with suppress(ValueError, AttributeError):
+        return bool(json.loads(result.arguments).items() <= arguments.items())
+    return False
+
+
+def _unquoted(text: str, shape: ResultShape) -> Any:
+    """The value that a loop turned into this text, if its tool does not return text."""
+    if not isinstance(shape.make("text", None), str):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError):
+                return parse(text)
+    return text

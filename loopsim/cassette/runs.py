@@ -1,0 +1,144 @@
+"""`record` and `replay`: one run of a target in a process of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from loopsim.adapters.target import Location
+from loopsim.cassette.load import load_cassette
+from loopsim.cassette.matcher import Divergence
+from loopsim.cassette.model import Cassette, CassetteError
+from loopsim.cassette.replaying import Replaying, playable
+from loopsim.cassette.scrub import Scrubber
+from loopsim.cassette.secrets import env_files
+from loopsim.errors import UsageError
+from loopsim.sandbox.pool import Sandbox
+from loopsim.sandbox.settings import DEFAULT_TASK, Job, Setup
+from loopsim.suite.lab import finite
+from loopsim.suite.options import Options
+from loopsim.trace import Ceilings, Trace
+from loopsim.wire import Provider, find_api
+
+UNLIMITED = 10**12
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Replay:
+    trace: Trace
+    divergence: Divergence | None  # None if the run matched the cassette
+    cassette: Cassette
+
+
+def replay(file: File, target: Any, options: Options | None = None) -> Replay:
+    """Run the target against the cassette, offline. Raises `UsageError` if it cannot be run."""
+    cassette = load_cassette(file)
+    options = as_recorded(cassette, options or Options())
+    setup = replace(setup_for(cassette, options, target), real_tools=frozenset(), allow_hosts=())
+    span = max((e.started or 0) + (e.seconds or 0) for e in cassette.exchanges)
+    ceilings = Ceilings(UNLIMITED, UNLIMITED, UNLIMITED, options.timeout + 2 * span)
+    simulation = partial(
+        Replaying,
+        cassette=cassette,
+        is_script=isinstance(setup.target, str) and Location.parse(setup.target).is_script,
+        named_tools={*options.fake_tool, *(result.name for result in cassette.tool_results)},
+    )
+    trace, notes = run_once(Sandbox, setup, ceilings, simulation)
+    divergence = Divergence(**found) if (found := notes.get("divergence")) else None
+    if divergence is None and trace.ending is None:
+        divergence = _never_ended(trace)
+    if divergence:
+        message = divergence.message + _explanation(divergence, trace, cassette)
+        divergence = replace(divergence, message=scrubber_for(setup.target).text(message))
+    return Replay(trace, divergence, cassette)
+
+
+def as_recorded(cassette: Cassette, options: Options) -> Options:
+    """The options, with the recorded task, arguments and seed where none are given."""
+    if run := cassette.run:
+        if missing := sorted(set(run.fake_tools) - options.fake_tool.keys()):
+            flags = " ".join(f"--fake-tool {name}=module:function" for name in missing)
+            raise UsageError(f"The recording was made with {flags}. Pass that again.")
+        task = run.task
+        options = replace(options, arg={**run.arg, **options.arg}, seed=options.seed or run.seed)
+    else:
+        task = _first_prompt(cassette)
+    return replace(options, task=task) if options.task == DEFAULT_TASK else options
+
+
+def setup_for(cassette: Cassette, options: Options, target: Any) -> Setup:
+    """The calendar starts where the recording's did, so that today is the same day."""
+    when = cassette.recorded_at
+    return replace(options.setup(_named(target)), starts_at=when and when.timestamp())
+
+
+def _named(target: Any) -> Any:
+    return os.fspath(target) if isinstance(target, os.PathLike) else target
+
+
+def _first_prompt(cassette: Cassette) -> str:
+    for exchange in playable(cassette).exchanges:
+        if find_api(exchange.method, exchange.url):
+            messages = Provider().accept(exchange.request).request.messages
+            return next((m.text for m in messages if m.role == "user"), DEFAULT_TASK)
+    raise CassetteError(
+        "The cassette holds no call to an API that loopsim speaks; `loopsim inspect` lists what "
+        "it does hold."
+    )
+
+
+def run_once(
+    sandbox: type[Sandbox], setup: Setup, ceilings: Ceilings, simulation: Callable[..., Any]
+) -> tuple[Trace, dict[str, Any]]:
+    """The trace, and the notes that the simulation left."""
+    with tempfile.TemporaryDirectory(prefix="loopsim-") as folder:
+        notes = Path(folder, "notes.json")
+        job = Job(
+            finite(),
+            ceilings=ceilings,
+            spin_seconds=600.0 if setup.live else 8.0,
+            simulation=partial(simulation, notes=notes),
+        )
+        with sandbox(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as lab:
+            trace = lab.run(job)
+        if trace.unusable:
+            raise UsageError(scrubber_for(setup.target).text(trace.unusable))
+        return trace, json.loads(notes.read_text(encoding="utf-8")) if notes.exists() else {}
+
+
+def scrubber_for(target: Any) -> Scrubber:
+    """Knows the secrets of this environment, and of the .env files around the target."""
+    scrubber = Scrubber()
+    for variables in env_files(folders_around(target)):
+        scrubber.learn_environment(variables)
+    return scrubber
+
+
+def folders_around(target: Any) -> list[Path]:
+    file = Location.parse(target).file if isinstance(target, str) else None
+    return list(dict.fromkeys([Path.cwd(), *([file.parent] if file else [])]))
+
+
+def _never_ended(trace: Trace) -> Divergence:
+    assert trace.fuse
+    why = trace.fuse.detail if trace.fuse.reason == "died" else trace.fuse.reason
+    calls = len(trace.model_calls)
+    return Divergence("longer", f"the run did not return after model call {calls} ({why})")
+
+
+def _explanation(divergence: Divergence, trace: Trace, cassette: Cassette) -> str:
+    lines = []
+    if trace.ending and trace.ending.exception:
+        lines.append(f"the run raised {trace.ending.exception}: {trace.ending.message}")
+    if trace.blocked:
+        lines.append(f"the seal refused {trace.blocked[-1].what}")
+    if divergence.kind == "longer" and cassette.interrupted:
+        lines.append("the recording was cut short before its run had ended")
+    return "".join(f"\n{line}" for line in lines)

@@ -1,0 +1,98 @@
+"""Writing down what a tool returned or raised, so that a replay can hand back the same."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import json
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from loopsim.cassette.model import CassetteError, ToolResult
+
+_LITERAL_ERRORS = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
+
+
+def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a model could have given, without contexts, clients and `self`."""
+    plain = {}
+    for name, value in arguments.items():
+        with suppress(TypeError, ValueError):
+            plain[name] = json.loads(json.dumps(value))
+    return plain
+
+
+def with_value(run: ToolResult, value: Any) -> ToolResult:
+    if isinstance(value, str):
+        return replace(run, result=str.__str__(value), form="text")
+    with suppress(*_LITERAL_ERRORS):
+        if ast.literal_eval(repr(value)) == value:
+            return replace(run, result=repr(value), form="python")
+    try:
+        text = json.dumps(to_jsonable_python(value), ensure_ascii=False)
+    except ValueError:
+        return replace(run, result=str(value), form="text")
+    sample = value[0] if isinstance(value, list) and value else value
+    kind = _name_of(type(sample)) if _is_record(type(sample)) else None
+    return replace(run, result=text, form="json", type=kind)
+
+
+def with_error(run: ToolResult, error: BaseException) -> ToolResult:
+    # A KeyError quotes its argument when it is shown.
+    is_key = isinstance(error, KeyError) and len(error.args) == 1 and isinstance(error.args[0], str)
+    text = error.args[0] if is_key else str(error)
+    return replace(run, result=text, form="text", is_error=True, type=_name_of(type(error)))
+
+
+def value_of(result: ToolResult, as_annotated: Callable[[Any], Any]) -> Any:
+    try:
+        if result.form == "python":
+            return ast.literal_eval(result.result)
+        if result.form != "json":
+            return result.result
+        value = json.loads(result.result)
+    except _LITERAL_ERRORS as error:
+        raise CassetteError(f"a recorded result of {result.name} is malformed: {error}") from None
+    kind: Any = _loaded_class(result.type)
+    if kind and _is_record(kind):
+        with suppress(Exception):  # the class may have changed since
+            return TypeAdapter(list[kind] if isinstance(value, list) else kind).validate_python(
+                value
+            )
+    return as_annotated(value)
+
+
+def error_of(result: ToolResult) -> BaseException:
+    kind, text = _loaded_class(result.type), result.result
+    if kind is None or not issubclass(kind, Exception | SystemExit):
+        kind = type((result.type or "RuntimeError").rpartition(":")[2], (RuntimeError,), {})
+    with suppress(Exception):  # its constructor may want anything
+        error: BaseException = kind(text)
+        if str(error) == text or isinstance(error, KeyError):
+            return error
+    members = {"__init__": BaseException.__init__, "__str__": lambda _: text}
+    error = type(kind.__name__, (kind,), members)(text)
+    return error
+
+
+def _is_record(kind: type) -> bool:
+    return issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _loaded_class(name: str | None) -> type | None:
+    """A cassette is data, so it can name a class but never have a module imported."""
+    module, _, path = (name or "").partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return found if isinstance(found, type) else None
