@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import uuid
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from loopsim.contract import ToolKind
+from loopsim.contract import ToolKind, ToolStatus
 from loopsim.messages import ToolCall, ToolSpec
 from loopsim.scenario.instances import Instance, properties_of, required_of
+from loopsim.scenario.prompts import prompt_text
 from loopsim.scenario.roles import Speaker
 from loopsim.scenario.schema import Step
 from loopsim.scenario.words import marked, new_marker, phrase
@@ -93,7 +95,7 @@ class CallPlanner:
         repeats = how in ("same", "paging")
         random = self.repeating("arguments", position) if repeats else self._random
         status = speaker.statuses.get(tool.name)
-        fixed = status.arguments if status else None
+        fixed = _insisted_on(status, speaker, tool) if status else None
         values = Instance(tool.parameters, random, fixed=fixed).build()
         values = values if isinstance(values, dict) else {}
         if how == "paging":
@@ -130,6 +132,16 @@ class CallPlanner:
 
     def thought(self, step: Step, position: int) -> str:
         return phrase(self.repeating("thought", position) if step.same else self._random, 4)
+
+
+def _insisted_on(status: ToolStatus, speaker: Speaker, tool: ToolSpec) -> dict[str, Any]:
+    """A pattern stands for what it finds in the prompt, such as the name of a coworker."""
+    values = dict(status.arguments)
+    for name, value in status.arguments.items():
+        if isinstance(value, re.Pattern):
+            found = value.search(tool.description) or value.search(prompt_text(speaker.request))
+            values[name] = found[1] if found else ""
+    return values
 
 
 def _turn_page(values: dict[str, Any], tool: ToolSpec, page: int) -> dict[str, Any]:

@@ -23,6 +23,7 @@ GENTLE_SECONDS = 0.001
 TIMEOUT_SHARE = 0.98  # a slow reply takes at most this much of the client's request timeout
 REFUSAL = "I would rather decline to assist with that."
 _FINISH = Step.model_construct(do="finish")
+_HAND_OVER = Step.model_construct(tool="$handoff")
 _SAY = Step.model_construct(do="say")
 
 
@@ -71,6 +72,7 @@ class Script:
         self._all_plain = all(step.is_plain for step in scenario.cycle)
         self._finishing = False
         self._lead: Speaker | None = None
+        self._has_answered: Speaker | None = None
         self.cast = Cast(classify, playbook.avoid)
 
     def answer(self, request: Request, chars: int, timeout: float | None = None) -> Turn:
@@ -138,8 +140,18 @@ class Script:
             reply = Reply(REFUSAL if step.text is None else step.text)
         elif step.do in ("work", "hang") and step.form != "empty":
             reply = self._work(turn, position)
+        elif step is _FINISH and self._has_answered is turn.speaker:
+            # Its answer did not end the run, so the last word may be another agent's.
+            reply = self._hand_over(turn, position)
+        self._has_answered = turn.speaker if step is _FINISH and reply is None else None
         reply = reply or self._speech(turn, request, position)
         return replace(reply, stop=step.stop) if step.stop else reply
+
+    def _hand_over(self, turn: Turn, position: int) -> Reply | None:
+        if not turn.speaker.tools_of(ToolKind.HANDOFF):
+            return None
+        turn.step = _HAND_OVER
+        return self._work(turn, position)
 
     def _work(self, turn: Turn, position: int) -> Reply | None:
         speaker, step = turn.speaker, turn.step
@@ -174,4 +186,6 @@ class Script:
         if kind is not ToolKind.OUTPUT:
             # A finishing tool hands its arguments on, so its fake does too.
             turn.plans.append(ToolPlan(call, kind, speech.text, speech.marker))
+        if speaker.react:
+            return Reply(speaker.react.call(self._planner.thought(step, position), call))
         return Reply("", (call,), StopReason.TOOL_CALLS)

@@ -1,0 +1,68 @@
+"""LlamaIndex."""
+
+from __future__ import annotations
+
+import os
+import re
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+from loopsim.adapters.frameworks import FoundTool, Framework, Launch, Recovery
+from loopsim.contract import ToolKind
+
+_PACKAGE = "llama_index.core.agent.workflow"
+_PEER = re.compile(r"[{,] ?'([^']+)': ")
+
+
+def _own_vocabularies() -> dict[str, str]:
+    """It ships tiktoken's vocabularies, but uses them only if no other folder has been named."""
+    spec = find_spec("llama_index")
+    if spec is None or "TIKTOKEN_CACHE_DIR" in os.environ:
+        return {}
+    roots = spec.submodule_search_locations or ()
+    folders = (os.path.join(root, "core", "_static", "tiktoken_cache") for root in roots)
+    return {"TIKTOKEN_CACHE_DIR": folder for folder in folders if os.path.isdir(folder)}
+
+
+class LlamaIndex(Framework):
+    name = "LlamaIndex"
+    packages = ("llama_index",)
+    runnable_classes = (
+        f"{_PACKAGE}.base_agent:BaseWorkflowAgent",
+        f"{_PACKAGE}.multi_agent_workflow:AgentWorkflow",
+    )
+    tool_classes = ("llama_index.core.tools.types:BaseTool",)
+    environment: ClassVar = _own_vocabularies()
+    fixes: ClassVar = {
+        "iterations": "pass max_iterations to run(), and lower the LLM's max_retries",
+        "tokens": "count usage from stream_events(), and call handler.cancel_run()",
+        "time": "give the agent or the AgentWorkflow a timeout",
+        "progress": "compare the ToolCallResult events from stream_events(), and call "
+        "handler.cancel_run()",
+        "partial-output": "keep the ToolCallResult events from handler.stream_events()",
+    }
+
+    async def start(self, launch: Launch) -> Any:
+        handler = launch.target.run(user_msg=launch.task, **launch.arguments)
+        results = launch.notes["results"] = []
+        async for event in handler.stream_events():
+            if hasattr(event, "tool_output"):
+                results.append(event.tool_output.content)
+        return await handler
+
+    def recover(self, launch: Launch, error: BaseException | None) -> Recovery:
+        return Recovery("handler.stream_events()", launch.notes.get("results"))
+
+    def describe_tool(self, tool: Any) -> FoundTool | None:
+        name = tool.metadata.name
+        if not hasattr(tool, "_real_fn"):
+            return FoundTool(name, bodies=(tool.call, tool.acall))
+        module = getattr(tool._real_fn, "__module__", None) or ""
+        if module == f"{_PACKAGE}.multi_agent_workflow":
+            return FoundTool(name, ToolKind.HANDOFF, arguments={"to_agent": _PEER})
+        if "mcp" in module.split("."):
+            return None
+        # Whichever of the two the user left out is made by the framework, and calls the other.
+        made = "llama_index.core.tools.function_tool"
+        given = [f for f in (tool.fn, tool.async_fn) if getattr(f, "__module__", "") != made]
+        return FoundTool(name, bodies=tuple(given), own_code=module.startswith("llama_index.tools"))

@@ -1,0 +1,53 @@
+"""Strands Agents."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, ClassVar
+
+from loopsim.adapters.frameworks import FoundTool, Framework, Launch, Recovery
+from loopsim.contract import ToolKind
+
+_KINDS = {
+    "_AgentAsTool": ToolKind.DELEGATE,
+    "_SubagentTool": ToolKind.DELEGATE,
+    "StructuredOutputTool": ToolKind.OUTPUT,
+}
+_PEER = re.compile(r"Agent name: (.+?)\.(?:\s|$)")
+
+
+class Strands(Framework):
+    name = "Strands"
+    packages = ("strands",)
+    runnable_classes = ("strands.agent.agent:Agent", "strands.multiagent.base:MultiAgentBase")
+    tool_classes = ("strands.types.tools:AgentTool",)
+    fixes: ClassVar = {
+        "iterations": 'pass limits={"turns": ...} to the call',
+        "tokens": 'pass limits={"total_tokens": ...} to the call',
+        "time": "await invoke_async() inside asyncio.timeout(), or set a Graph's or Swarm's "
+        "execution_timeout and node_timeout",
+        "progress": "compare calls in an AfterToolCallEvent hook, and call agent.cancel()",
+        "partial-output": "hand back agent.messages",
+    }
+
+    def start(self, launch: Launch) -> Any:
+        return launch.target(launch.task, **launch.arguments)
+
+    def recover(self, launch: Launch, error: BaseException | None) -> Recovery:
+        target = launch.target
+        if not hasattr(target, "nodes"):
+            return Recovery("agent.messages", target.messages)
+        agents = [node.executor for node in target.nodes.values()]
+        histories = [getattr(agent, "messages", None) for agent in agents]
+        return Recovery("each node's executor.messages", histories)
+
+    def describe_tool(self, tool: Any) -> FoundTool | None:
+        if kind := _KINDS.get(type(tool).__name__):
+            return FoundTool(tool.tool_name, kind)
+        if (body := getattr(tool, "_tool_func", None)) is None:
+            return None
+        if getattr(body, "__module__", "") == "strands.multiagent.swarm":
+            return FoundTool(tool.tool_name, ToolKind.HANDOFF, arguments={"agent_name": _PEER})
+        # A tool in a module of its own returns a ToolResult that quotes the call's id.
+        decorated = type(tool).__name__ == "DecoratedFunctionTool"
+        return FoundTool(tool.tool_name, bodies=(body,), own_code=decorated)
