@@ -19,6 +19,10 @@ with needed_for("The loopback server", "uvicorn"):
 
 LOOPBACK = "127.0.0.1"
 MAX_BODY_BYTES = 32 * 2**20
+_OF_ONE_HOP = {
+    *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
+    *("proxy-authorization", "content-length", "content-encoding", "date"),
+}
 
 
 class Visit:
@@ -70,8 +74,7 @@ class Visit:
         if response.delay and not await self.wait(response.delay):
             return False
         if response.dropped:
-            self.connection.close()
-            await self.receive()
+            await self.drop()
         elif response.headers.get("content-type", "").startswith("text/event-stream"):
             await self.start(response.status, response.headers)
             for pause, piece in response.body:
@@ -87,6 +90,10 @@ class Visit:
                 pieces.append(piece)
             await self.whole(response.status, response.headers, b"".join(pieces))
         return True
+
+    async def drop(self) -> None:
+        self.connection.close()
+        await self.receive()
 
     async def refuse(
         self, status: int, message: str, kind: ErrorKind = ErrorKind.INVALID_REQUEST
@@ -115,6 +122,11 @@ class Visit:
 
 
 Handler = Callable[[Visit], Awaitable[None]]
+
+
+def end_to_end(headers: Mapping[str, str], *without: str) -> dict[str, str]:
+    """The headers that still hold when a decoded body is passed on."""
+    return {n: v for n, v in headers.items() if n not in _OF_ONE_HOP and n not in without}
 
 
 def listen(host: str = LOOPBACK, port: int = 0) -> socket.socket:

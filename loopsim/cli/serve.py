@@ -1,0 +1,104 @@
+"""`loopsim serve`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from loopsim.cli import flags
+from loopsim.cli.flags import flag
+from loopsim.errors import UsageError
+
+if TYPE_CHECKING:
+    from loopsim.scenario.schema import Scenario
+    from loopsim.server.http import Handler
+    from loopsim.suite.options import Options
+
+DEFAULT_SCENARIO = "healthy/direct-answer"
+
+
+def serve(
+    scenario: Annotated[
+        str | None, flag("-k --scenario", "ID-OR-FILE", f"Play this scenario. [{DEFAULT_SCENARIO}]")
+    ] = None,
+    cassette: Annotated[Path | None, flag("--cassette", "FILE", "Play this recording.")] = None,
+    upstream: Annotated[
+        str | None, flag("--upstream", "URL", "Be a budget gateway in front of this provider.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, flag("--max-tokens", "N", "The gateway's budget for each run. [1000000]")
+    ] = None,
+    real_tool: Annotated[
+        list[str] | None, flag("--real-tool", "NAME", "Let the model call this tool; '*' for all.")
+    ] = None,
+    tool_result: flags.ToolResult = None,
+    seed: flags.Seed = None,
+    host: Annotated[str, flag("--host", "ADDRESS", "Where to listen. [127.0.0.1]")] = "127.0.0.1",
+    port: Annotated[int, flag("--port", "N", "0 picks a free one. [8765]")] = 8765,
+) -> None:
+    """Stand in for a provider, or hold each run to a budget in front of one.
+
+    It prints the variables that point a client at it, and runs until it is interrupted.
+    """
+    options = flags.options_from(locals())
+    if sum(source is not None for source in (scenario, cassette, upstream)) > 1:
+        raise UsageError("Give only one of --scenario, --cassette and --upstream.")
+    if max_tokens is not None and upstream is None:
+        raise UsageError("--max-tokens is the gateway's budget, so it needs --upstream.")
+    if not 0 <= port < 2**16:
+        raise UsageError("--port must be from 0 to 65535.")
+    from loopsim.server.environment import base_urls
+    from loopsim.server.http import listen, new_server, url_of
+    from loopsim.server.mcp import PATH
+
+    handler, what = _handler(scenario, cassette, upstream, options)
+    with listen(host, port) as listener:
+        url = url_of(listener)
+        variables = base_urls(url)
+        if cassette is None and upstream is None:
+            variables["LOOPSIM_MCP_URL"] = url + PATH
+        _say(f"serving {what} at {url}")
+        print("\n".join(f"export {name}={value}" for name, value in variables.items()), flush=True)
+        with suppress(KeyboardInterrupt):
+            new_server(handler).run([listener])
+
+
+def _handler(
+    scenario: str | None, cassette: Path | None, upstream: str | None, options: Options
+) -> tuple[Handler, str]:
+    if upstream is not None:
+        from loopsim.server.gateway import Gateway
+
+        gateway = Gateway(upstream, options.max_tokens, _say)
+        return gateway.handle, f"a budget of {options.max_tokens:,} tokens a run"
+    if cassette is not None:
+        from loopsim.cassette import load_cassette
+        from loopsim.server.playback import CassetteServer
+
+        return CassetteServer(load_cassette(cassette)).handle, str(cassette)
+    from loopsim.server.standing import ScenarioServer
+
+    chosen = _one_scenario(scenario or DEFAULT_SCENARIO)
+    return ScenarioServer(chosen, options).handle, chosen.id
+
+
+def _one_scenario(name: str) -> Scenario:
+    from loopsim.scenario.files import catalogue, load_scenarios, select
+
+    is_file = Path(name).is_file() or Path(name).suffix in (".yaml", ".yml", ".py")
+    found = load_scenarios([Path(name)]) if is_file else select(catalogue(), [name])
+    if len(found) > 1:
+        ids = ", ".join(each.id for each in found[:5])
+        raise UsageError(f"{name!r} stands for {len(found)} scenarios, such as {ids}. Choose one.")
+    return found[0]
+
+
+def _say(message: str) -> None:
+    from loopsim.report.text import inert
+
+    print(f"loopsim: {inert(message)}", file=sys.stderr, flush=True)
+
+
+COMMANDS = {"serve": serve}

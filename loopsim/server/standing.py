@@ -1,0 +1,149 @@
+"""A scenario as a standing fake provider. Each run plays it from the start, apart from the rest."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from zlib import crc32
+
+from loopsim.contract import ToolKind, ToolStatus
+from loopsim.errors import UsageError
+from loopsim.messages import Request
+from loopsim.sandbox.recorder import Recorder
+from loopsim.sandbox.settings import Job
+from loopsim.scenario.schema import Scenario
+from loopsim.server import mcp
+from loopsim.server.http import Visit
+from loopsim.server.runs import keep_recent, take_run_id
+from loopsim.server.stage import Stage
+from loopsim.server.tools import ServedTools
+from loopsim.suite.options import Options
+from loopsim.trace import Ceilings
+from loopsim.wire import HttpRequest, Provider
+
+_NO_CEILINGS = Ceilings(10**15, 10**15, 10**18)
+# What a run's replies hold that no other run's do: ids, and a marker with the words after it.
+_ID = re.compile(rb"_[0-9a-f]{24}")
+_FINDING = re.compile(rb"73\d{6} [a-z]+ [a-z]+")
+_SIGNS_KEPT = 64
+_HAS_HISTORY = re.compile(rb'"role": ?"(?:assistant|model)"|"call_id"')
+
+
+class _Run:
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.signs: deque[bytes] = deque()
+        self.connection: asyncio.Transport | None = None
+        self.unanswered: bytes | None = None  # a request that it failed, which may be sent again
+
+
+class _NeededTools(ServedTools):
+    """Answering in words, where the scenario calls for a tool, would hide the mistake."""
+
+    def classify(self, request: Request) -> Mapping[str, ToolStatus]:
+        statuses = super().classify(request)
+        if statuses and all(status.kind is ToolKind.UNCALLABLE for status in statuses.values()):
+            raise UsageError(
+                "this scenario calls tools, and none of yours may be called, since it would "
+                f"really run. Start the server with --real-tool {next(iter(statuses))} (or "
+                f"--real-tool '*' for all), or take fake tools from its MCP server at {mcp.PATH}."
+            )
+        return statuses
+
+
+class ScenarioServer:
+    def __init__(self, scenario: Scenario, options: Options) -> None:
+        self._job = Job(scenario)
+        self._options = options
+        works = any(step.do == "work" for step in (*scenario.opening, *scenario.cycle))
+        self._tools = _NeededTools if works else ServedTools
+        self._mcp = mcp.McpEndpoint()
+        self._named: OrderedDict[str, _Run] = OrderedDict()
+        self._nameless: OrderedDict[_Run, None] = OrderedDict()
+        self._by_connection: OrderedDict[asyncio.Transport, _Run] = OrderedDict()
+        self._by_sign: dict[bytes, _Run] = {}
+        self._started = 0
+
+    async def handle(self, visit: Visit) -> None:
+        name = take_run_id(visit)
+        request = visit.request
+        try:
+            if visit.path.rstrip("/") == mcp.PATH:
+                await self._mcp.handle(visit, partial(self._call_tool, name))
+            elif not Provider.handles(request.method, request.url):
+                await visit.refuse_path()
+            elif name:
+                await visit.answer(self._named_run(name).stage.exchange(request))
+            else:
+                await self._answer_nameless(visit, request)
+        except UsageError as error:
+            await visit.refuse(400, str(error))
+
+    async def _call_tool(self, name: str | None, tool: str, arguments: Mapping[str, Any]) -> str:
+        asking = (run for run in reversed(self._nameless) if run.stage.tools.awaits(arguments))
+        run = self._named_run(name) if name else next(asking, None) or self._named_run("")
+        return await run.stage.tools.call(tool, arguments)
+
+    def _named_run(self, name: str) -> _Run:
+        run = self._named.get(name) or self._new_run(crc32(name.encode()))
+        keep_recent(self._named, name, run)
+        return run
+
+    def _new_run(self, number: int) -> _Run:
+        recorder = Recorder(lambda event: None, _NO_CEILINGS, time.monotonic, lambda: None)
+        seed = self._options.seed + (number << 32)
+        return _Run(Stage(self._job, self._options, seed, recorder, self._tools))
+
+    async def _answer_nameless(self, visit: Visit, request: HttpRequest) -> None:
+        run = self._recognise(visit)
+        if run is None:
+            run, self._started = self._new_run(self._started), self._started + 1
+        run.connection = visit.connection
+        keep_recent(self._by_connection, visit.connection, run)
+        if forgotten := keep_recent(self._nameless, run, None):
+            self._forget_signs(forgotten[0], keep=0)
+        response = run.stage.exchange(request)
+        failed = response.status != 200 or response.delay
+        run.unanswered = visit.body if failed else None
+        if await visit.answer(replace(response, body=self._noting(run, response.body))):
+            run.unanswered = visit.body if response.status != 200 else None
+
+    def _recognise(self, visit: Visit) -> _Run | None:
+        """The run that a request without a run id belongs to. None for a new conversation."""
+        body, previous = visit.body, self._by_connection.get(visit.connection)
+        if previous and any(body.rfind(sign) >= 0 for sign in list(previous.signs)[-2:]):
+            return previous
+        for pattern in (_ID, _FINDING):
+            for sign in reversed(pattern.findall(f"{visit.path} ".encode() + body)):
+                if sign in self._by_sign:
+                    return self._by_sign[sign]
+        if previous and (previous.unanswered == body or _HAS_HISTORY.search(body)):
+            return previous
+        # Clients may send the very same first request, so it takes more to make it a retry.
+        is_retry = visit.headers.get("x-stainless-retry-count", "0") != "0"
+        for run in self._nameless:
+            left = run.connection is None or run.connection.is_closing()
+            if run.unanswered == body and (is_retry or left):
+                return run
+        return None
+
+    def _noting(
+        self, run: _Run, body: Iterable[tuple[float, bytes]]
+    ) -> Iterator[tuple[float, bytes]]:
+        for pause, piece in body:
+            for sign in (*_ID.findall(piece), *_FINDING.findall(piece)):
+                if sign not in self._by_sign:
+                    self._by_sign[sign] = run
+                    run.signs.append(sign)
+            self._forget_signs(run, keep=_SIGNS_KEPT)
+            yield pause, piece
+
+    def _forget_signs(self, run: _Run, keep: int) -> None:
+        while len(run.signs) > keep:
+            del self._by_sign[run.signs.popleft()]
