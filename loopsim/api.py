@@ -13,7 +13,7 @@ from loopsim.contract import Outcome
 from loopsim.errors import UsageError
 from loopsim.sandbox.pool import Sandbox
 from loopsim.suite.options import Options
-from loopsim.trace import TYPE_KEY, Trace
+from loopsim.trace import Trace
 
 if TYPE_CHECKING:
     from loopsim.cassette import Divergence
@@ -69,7 +69,7 @@ class Run:
 
 def run(target: Any, **settings: Unpack[Settings]) -> Report:
     """The whole suite, against "file.py:name", the object itself, or a command as a list."""
-    (report,) = run_plans([Plan.of(_as_target(target), checked(settings))])
+    (report,) = run_plans([Plan.of(_as_target(target), checked(settings), own_baseline=True)])
     return report
 
 
@@ -82,13 +82,19 @@ def run_project(
 
 def play(target: Any, scenario: str | Path | Scenario, **settings: Unpack[Settings]) -> Run:
     """One scenario: an id from the catalogue, a file, or a `Scenario`."""
+    return play_plan(Plan.of(_as_target(target), checked(settings)), scenario)
+
+
+def replay(target: Any, cassette: str | Path, **settings: Unpack[Settings]) -> Run:
+    """A recorded run again, offline."""
+    return replay_plan(Plan.of(_as_target(target), checked(settings)), Path(cassette))
+
+
+def play_plan(plan: Plan, scenario: str | Path | Scenario) -> Run:
     from loopsim.verdict.judge import reached_answer
 
-    plan = Plan.of(_as_target(target), checked(settings))
     chosen = _one_scenario(scenario, plan.options)
-    if plan.is_command:
-        raise UsageError("play() takes a Python target. For a command, use run(command, k=ID).")
-    report = run_target(plan.target, plan.options, scenarios=[chosen])
+    report = run_target(_python_target(plan), plan.options, scenarios=[chosen])
     result = report.scenarios[-1]
     if result.id != chosen.id or result.verdict == "error":
         why = result.reason or f"the control run {result.findings[0].summary}"
@@ -99,12 +105,10 @@ def play(target: Any, scenario: str | Path | Scenario, **settings: Unpack[Settin
     return Run(trace, _outcome(trace, answered=reached_answer(trace)), result)
 
 
-def replay(target: Any, cassette: str | Path, **settings: Unpack[Settings]) -> Run:
-    """A recorded run again, offline."""
-    from loopsim import cassette as cassettes
+def replay_plan(plan: Plan, file: Path) -> Run:
+    from loopsim import cassette
 
-    options = Plan.of(target, checked(settings)).options
-    replayed = cassettes.replay(Path(cassette), _as_target(target), options)
+    replayed = cassette.replay(file, _python_target(plan), plan.options)
     trace = replayed.trace
     answered = replayed.divergence is None and trace.ending is not None and trace.ending.clean
     return Run(trace, _outcome(trace, answered=answered), divergence=replayed.divergence)
@@ -150,7 +154,7 @@ def run_plans(
             report = interrupt.report
         report.name, report.rerun = plan.name, plan.rerun or report.rerun
         if plan.baseline:
-            baselines[plan.baseline].apply(report, alone=len(plans) == 1)
+            baselines[plan.baseline].apply(report, alone=plan.own_baseline)
         yield report
         if report.interrupted:
             raise KeyboardInterrupt
@@ -165,11 +169,16 @@ def _run_plan(plan: Plan, on_progress: OnProgress) -> Report:
 
 
 def _could_not_start(plan: Plan, error: UsageError) -> Report:
-    from loopsim.verdict.report import CONTROL_ID, Report, ScenarioResult
+    from loopsim.verdict.report import CONTROL_ID, ScenarioResult
 
     control = ScenarioResult(id=CONTROL_ID, pattern="healthy", verdict="error", reason=str(error))
-    rerun = plan.options.command(plan.label)
-    return Report(target=plan.label, seed=plan.options.seed, scenarios=[control], rerun=rerun)
+    return plan.blank_report().model_copy(update={"scenarios": [control]})
+
+
+def _python_target(plan: Plan) -> Any:
+    if plan.is_command:
+        raise UsageError("This takes a Python target. For a command, use run(command, k=ID).")
+    return plan.target
 
 
 def _as_target(target: Any) -> Any:
@@ -195,11 +204,10 @@ def _outcome(trace: Trace, *, answered: bool) -> Outcome | None:
     """A loop's own `Outcome`, or else one made from what the caller got."""
     if (ending := trace.ending) is None:
         return None
-    value = ending.value
-    if value is None and ending.last_words:
-        value = ending.last_words[-1]
-    if ending.done is not None and isinstance(value, dict) and TYPE_KEY in value:
-        return Outcome(ending.done, value.get("reason", ""), value.get("partial"))
+    value = list(ending.yielded) if ending.value is None and ending.yielded else ending.value
+    own = value[-1] if isinstance(value, list) and value else value
+    if ending.done is not None and isinstance(own, dict):
+        return Outcome(ending.done, own.get("reason", ""), own.get("partial"))
     if ending.exception:
         return Outcome(False, f"{ending.exception}: {ending.message}", value)
     reason = f"exit status {ending.exit_code}" if ending.exit_code else ""

@@ -42,7 +42,7 @@ class Baseline:
         return cls([_report(entry, shown) for entry in data.get("targets", [data])])
 
     def report_for(self, name: str | None, target: str, *, alone: bool) -> Report | None:
-        """`alone` says that the run has no other target, so that a renamed file still matches."""
+        """By name, else by target. With `alone`, a sole report matches even a renamed file."""
         # Two names may share a target and differ in their options, so neither speaks for the other.
         eligible = [old for old in self.reports if name is None or old.name in (name, None)]
         for found in (
@@ -54,7 +54,7 @@ class Baseline:
                 return found[0]
         return None
 
-    def apply(self, report: Report, *, alone: bool = True) -> None:
+    def apply(self, report: Report, *, alone: bool) -> None:
         old = self.report_for(report.name, report.target, alone=alone)
         if old is None:
             report.notes.append("the baseline does not hold this target, so nothing is tolerated")
@@ -63,9 +63,9 @@ class Baseline:
             report.notes.append(f"the baseline was made from {old.target}")
         compare(report, old)
 
-    def is_covered_by(self, reports: Sequence[Report]) -> bool:
+    def is_covered_by(self, reports: Sequence[Report], *, alone: bool) -> bool:
         """Whether these could replace it without a target or a guard going unwatched."""
-        pairs = [(self.report_for(r.name, r.target, alone=len(reports) == 1), r) for r in reports]
+        pairs = [(self.report_for(r.name, r.target, alone=alone), r) for r in reports]
         return all(
             any(match is old and _covers(new, old) for match, new in pairs) for old in self.reports
         )

@@ -9,10 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from loopsim.errors import UsageError, did_you_mean
 from loopsim.suite.options import Options
+
+if TYPE_CHECKING:
+    from loopsim.verdict.report import Report
 
 FORMATS = ("json", "junit", "html", "markdown")
 _FILES = ("baseline", *FORMATS)
@@ -31,6 +34,7 @@ class Plan:
     name: str | None = None  # in `[tool.loopsim.targets]`
     folder: Path = field(default_factory=Path.cwd)
     baseline: Path | None = None
+    own_baseline: bool = False  # named for this target alone, so it applies even after a rename
     files: Mapping[str, Path] = field(default_factory=dict)  # where to write each format
     rerun: str | None = None  # set where the options alone do not give the same run
 
@@ -48,6 +52,12 @@ class Plan:
     @property
     def label(self) -> str:
         return shlex.join(self.target) if self.is_command else target_name(self.target)
+
+    def blank_report(self) -> Report:
+        from loopsim.verdict.report import Report
+
+        rerun = self.rerun or self.options.command(self.label)
+        return Report(name=self.name, target=self.label, seed=self.options.seed, rerun=rerun)
 
 
 def target_name(target: Any) -> str:
@@ -81,9 +91,9 @@ class Project:
                 "There is nothing to run. Give a TARGET such as agent.py:run, or list targets "
                 "under [tool.loopsim.targets] in pyproject.toml."
             )
-        if not targets:
-            return [self._listed(name, given) for name in self.targets]
-        return [self._plan(target, given) for target in targets]
+        plans = [self._plan(target, given) for target in targets]
+        plans = plans or [self._listed(name, given) for name in self.targets]
+        return [replace(p, own_baseline=len(plans) == 1 and "baseline" in given) for p in plans]
 
     def _plan(self, target: Any, given: Values) -> Plan:
         if isinstance(target, str):
@@ -101,7 +111,7 @@ class Project:
             if len(same) == 1:
                 return self._listed(same[0], given)
         plan = Plan.of(target, _merged(self._anchored(self.shared), given))
-        if not self.shared:
+        if not (self.shared or plan.is_command):
             return plan
         words = ["--", *target] if plan.is_command else [plan.label]
         return replace(plan, rerun=_rerun(words, given))
@@ -118,10 +128,14 @@ class Project:
         return _anchored(values, self.folder)
 
 
+def file_of(target: str) -> str | None:
+    file = target if target.endswith(".py") else target.rpartition(":")[0]
+    return file if file.endswith(".py") else None
+
+
 def moved(target: str, folder: Path) -> str:
     """A `file.py:name` that is relative to `folder`, made absolute. A module stays as it is."""
-    is_file = target.endswith(".py") or target.rpartition(":")[0].endswith(".py")
-    return os.path.normpath(folder / target) if is_file else target
+    return os.path.normpath(folder / target) if file_of(target) else target
 
 
 def _anchored(values: Values, folder: Path) -> Values:

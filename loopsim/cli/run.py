@@ -152,19 +152,19 @@ def _write_files(plans: Sequence[Plan], reports: Sequence[Report]) -> None:
             wanted[format, file].append(report)
     baselines = {plan.baseline for plan in plans if plan.baseline}
     for (format, file), chosen in wanted.items():
-        if file in baselines and (why := _why_baseline_stays(file, chosen)):
+        if file in baselines and (why := _why_baseline_stays(file, chosen, plans[0].own_baseline)):
             print(f"loopsim: {os.path.relpath(file)} is left as it was: {why}.", file=sys.stderr)
         else:
             write_file(file, render(chosen, format))
 
 
-def _why_baseline_stays(file: Path, reports: Sequence[Report]) -> str:
+def _why_baseline_stays(file: Path, reports: Sequence[Report], alone: bool) -> str:
     """A baseline may only tighten, or the next run would tolerate what this one has caught."""
     from loopsim.baseline import Baseline
 
     if any(report.verdict != "pass" for report in reports):
         return "this run did not pass. To accept its failures, delete the file and run again"
-    if not Baseline.load(file).is_covered_by(reports):
+    if not Baseline.load(file).is_covered_by(reports, alone=alone):
         return "it holds targets or scenarios that this run left out"
     return ""
 

@@ -159,6 +159,9 @@ class Sandbox:
     ) -> None:
         """A live object cannot be sent to a new interpreter, so this one is copied instead."""
         try:
+            from loopsim.sandbox.inherited import take_over
+
+            take_over(self.setup, self._environment, keep=(orders, answers))
             from loopsim.sandbox.worker import serve
 
             os.setsid()

@@ -1,0 +1,138 @@
+"""`conformance(target)`: a test for each guard layer and each scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, chdir
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import pytest
+
+from loopsim.api import Settings
+from loopsim.baseline import Baseline, compare
+from loopsim.config import Plan
+from loopsim.errors import UsageError
+from loopsim.pytest_plugin.fixture import Place
+from loopsim.report.cases import Case, guard_case, scenario_case
+from loopsim.report.text import inert
+from loopsim.sandbox.pool import Sandbox
+from loopsim.scenario.schema import Scenario
+from loopsim.suite.probes import ProbeFailed
+from loopsim.suite.runner import chosen_scenarios
+from loopsim.suite.session import Session
+from loopsim.verdict.report import CONTROL_ID, LAYERS, Layer, Report
+
+
+def conformance(*targets: Any, **settings: Unpack[Settings]) -> Callable[..., None]:
+    """A test to assign to a name that starts with `test_`.
+
+    A target is "file.py:name", the object itself, a command as a list, or a name from
+    `[tool.loopsim.targets]`. With none, it covers every target listed there.
+    """
+
+    def test(loopsim_case: _Test, _loopsim_sessions: Sessions) -> None:
+        case = loopsim_case.run(_loopsim_sessions)
+        if case.status == "known":
+            pytest.xfail(inert(case.message))
+        if case.status == "skip":
+            pytest.skip(inert(case.message))
+        if case.status != "pass":
+            pytest.fail(inert(f"{case.message}\n{case.detail}".strip()), pytrace=False)
+
+    vars(test)["loopsim_suite"] = _Suite(targets, settings)
+    return pytest.mark.loopsim(test)
+
+
+@dataclass(frozen=True)
+class _Suite:
+    targets: Sequence[Any]
+    settings: Settings
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        try:
+            plans = Place(metafunc.config, metafunc.definition.path).plans(
+                self.targets, self.settings
+            )
+            tests = [test for plan in plans for test in _tests_of(plan)]
+        except UsageError as error:
+            raise pytest.Collector.CollectError(inert(f"loopsim: {error}")) from None
+        named = len(plans) > 1
+        ids = [f"{t.plan.name or t.plan.label}-{t.id}" if named else t.id for t in tests]
+        metafunc.parametrize("loopsim_case", tests, ids=ids)
+
+
+def _tests_of(plan: Plan) -> list[_Test]:
+    options, old = plan.options, None
+    if plan.baseline:
+        old = Baseline.load(plan.baseline).report_for(
+            plan.name, plan.label, alone=plan.own_baseline
+        )
+    layers = () if options.k or options.scenarios else LAYERS
+    return [
+        _Test(plan, old, CONTROL_ID),
+        *(_Test(plan, old, f"guard/{layer}", layer=layer) for layer in layers),
+        *(_Test(plan, old, each.id, scenario=each) for each in chosen_scenarios(options)),
+    ]
+
+
+class Sessions:
+    def __init__(self, sandboxes: ExitStack) -> None:
+        self._sandboxes = sandboxes
+        self._started: dict[int, Session | UsageError] = {}
+
+    def of(self, plan: Plan) -> Session:
+        if id(plan) not in self._started:
+            try:
+                self._started[id(plan)] = self._start(plan)
+            except UsageError as error:
+                self._started[id(plan)] = error
+        if isinstance(session := self._started[id(plan)], UsageError):
+            raise UsageError(str(session))
+        return session
+
+    def _start(self, plan: Plan) -> Session:
+        options = plan.options
+        if plan.is_command:
+            from loopsim.server.lab import CommandLab
+            from loopsim.server.session import CommandSession
+
+            lab = self._sandboxes.enter_context(CommandLab(plan.target, options))
+            return CommandSession(lab, options)
+        sandbox = self._sandboxes.enter_context(Sandbox(options.setup(plan.target), options.jobs))
+        return Session(sandbox, options)
+
+
+@dataclass(frozen=True, repr=False)
+class _Test:
+    """The control run, unless it has a layer or a scenario."""
+
+    plan: Plan
+    baseline: Report | None
+    id: str
+    layer: Layer | None = None
+    scenario: Scenario | None = None
+
+    def run(self, sessions: Sessions) -> Case:
+        try:
+            with chdir(self.plan.folder):
+                return self._judge(sessions.of(self.plan))
+        except (UsageError, ProbeFailed) as error:
+            return Case(self.id, "error", f"could not be judged: {error}")
+
+    def _judge(self, session: Session) -> Case:
+        report = self.plan.blank_report()
+        report.loop = session.profile.facts()
+        if session.drivable and self.layer:
+            report.guards[self.layer] = session.measure(self.layer)
+        elif session.drivable and self.scenario:
+            report.scenarios.append(session.play(self.scenario)[0])
+        elif session.control:  # every test then says why, since any may be the only one selected
+            report.scenarios.append(session.control[0].model_copy(deep=True))
+        else:
+            return Case(self.id, "pass")
+        if self.baseline:
+            compare(report, self.baseline)
+        if self.layer in report.guards:
+            return guard_case(report, self.layer)
+        return scenario_case(report, report.scenarios[0])
