@@ -72,7 +72,7 @@ RUNAWAYS = [
         "DeadlinePerTurn          time/slow-model                            time",
         "ToolsOffTheClock         time/slow-tools",
         "NoTokenBudget            tokens/bloated-results                     tokens",
-        "LastCallOnly             tokens/advisory-budget                     tokens",
+        "LastCallOnly             tokens/heavy-reasoning                     tokens",
         "MissingUsageIsFree       tokens/missing-usage",
         "ZeroUsageIsTrusted       tokens/zero-usage",
         "InputTokensOnly          tokens/heavy-reasoning",

@@ -1,0 +1,79 @@
+"""`loopsim hunt`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopsim.cli import flags
+from loopsim.cli.flags import flag
+from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
+
+Out = Annotated[Path, flag("--out", "DIR", "Where findings are saved. [loopsim-findings]")]
+Budget = Annotated[
+    int | None,
+    flag("--budget", "N", "How much to try, in short runs. [360; 200 for a framework]"),
+]
+TimeLimit = Annotated[
+    float | None, flag("--time-limit", "SECONDS", "Give up after this much real time. [600]")
+]
+
+
+def hunt(
+    target: flags.Target,
+    out: Out = Path("loopsim-findings"),
+    budget: Budget = None,
+    time_limit: TimeLimit = None,
+    task: flags.Task = None,
+    arg: flags.Arg = None,
+    finish: flags.Finish = None,
+    continue_: flags.Continue = None,
+    seed: flags.Seed = None,
+    jobs: flags.Jobs = None,
+    max_calls: flags.MaxCalls = None,
+    max_tool_calls: flags.MaxToolCalls = None,
+    max_tokens: flags.MaxTokens = None,
+    timeout: flags.Timeout = None,
+    max_repeats: flags.MaxRepeats = None,
+    require: flags.Require = None,
+    fake_tool: flags.FakeTool = None,
+    tool_result: flags.ToolResult = None,
+    real_tool: flags.RealTool = None,
+    allow_host: flags.AllowHost = None,
+    allow_write: flags.AllowWrite = None,
+    allow_exec: flags.AllowExec = None,
+    json_file: flags.JsonFile = None,
+) -> None:
+    """Search for a runaway, shrink it, and save it as a scenario.
+
+    Exits with 1 if anything was found, with 2 if the hunt could not be carried out in full, and
+    otherwise with 0.
+    """
+    given = flags.given_options(locals())
+    check_writable(json_file)
+    from loopsim.config import Project
+    from loopsim.hunt import TIME_LIMIT, hunt_plan
+
+    (plan,) = Project.find(Path.cwd()).plans([target], given)
+    seconds = TIME_LIMIT if time_limit is None else time_limit
+    try:
+        with progress_bar("learning the loop") as show:
+            report = hunt_plan(plan, out, budget, seconds, show)
+    except KeyboardInterrupt:
+        raise typer.Exit(INTERRUPTED) from None
+
+    from rich.console import Console
+    from rich.text import Text
+
+    text = Text(str(report))
+    for pattern, style in (("FOUND", "bold red"), ("ERROR", "bold yellow"), (" +rerun: .*", "dim")):
+        text.highlight_regex(f"(?m)^{pattern}", style)
+    Console().print(text, soft_wrap=True)
+    if json_file:
+        write_file(json_file, report.to_json())
+    raise typer.Exit(INTERRUPTED if report.cut_short == "interrupt" else report.exit_code)
+
+
+COMMANDS = {"hunt": hunt}

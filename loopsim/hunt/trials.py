@@ -1,0 +1,122 @@
+"""Plays plots, and keeps what they showed. Nothing kept depends on the order of the runs."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loopsim.contract import ToolKind
+from loopsim.hunt.moves import Goal
+from loopsim.hunt.plot import Plot
+from loopsim.scenario.cues import FINISHING_NAME
+from loopsim.suite.session import Session
+from loopsim.trace import Trace
+from loopsim.verdict.judge import cannot_judge, fault_delivered
+from loopsim.verdict.report import Finding, ScenarioResult
+from loopsim.verdict.stops import check_stops
+
+Kind = tuple[str, str]  # a finding's check and summary
+_ABOUT_A_FORCED_STOP = ("partial-output", "honest-stop")
+_CALLS_PER_RUN = 30  # this many take about as long as starting a run does
+_COST_OF_A_WATCHDOG = 40  # a spin or a block is real seconds
+
+
+class Halted(BaseException):
+    """The search is over. It is no Exception, which Hypothesis would take for a failed test."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    plot: Plot
+    result: ScenarioResult
+    findings: dict[Kind, Finding]
+    cost: float  # in short runs
+    went_on: bool  # the loop came back for more after the cycle had begun
+    overran: Goal | None  # what it used too much of
+    problem: str  # why the run could not be judged
+
+    def used(self, goal: Goal) -> float:
+        result = self.result
+        amounts = {"calls": result.model_calls, "tokens": result.tokens}
+        return amounts.get(goal, result.virtual_seconds)
+
+
+class Trials:
+    """`play` may be called from any thread."""
+
+    def __init__(self, session: Session, on_trial: Callable[[Trial], None]) -> None:
+        self.session = session
+        self.halt = threading.Event()
+        self._on_trial = on_trial
+        self._played: dict[Plot, Trial] = {}
+
+    def play(self, plot: Plot) -> Trial:
+        if self.halt.is_set():
+            raise Halted
+        if plot not in self._played:
+            self._played[plot] = self._trial(plot)
+            self._on_trial(self._played[plot])
+        return self._played[plot]
+
+    @property
+    def all(self) -> list[Trial]:
+        """The smallest plots first."""
+        return sorted(self._played.copy().values(), key=lambda t: (t.plot.size, str(t.plot)))
+
+    def smallest(self) -> dict[Kind, Trial]:
+        return {kind: trial for trial in reversed(self.all) for kind in trial.findings}
+
+    def _trial(self, plot: Plot) -> Trial:
+        scenario = plot.scenario()
+        result, trace = self.session.play(scenario)
+        findings = result.findings
+        if self._may_have_finished(plot, trace):
+            findings = [each for each in findings if each.check not in _ABOUT_A_FORCED_STOP]
+        # A plot that the loop leaves before its fault is no use, but nothing is wrong with that.
+        left_early = trace.ending and not (cannot_judge(trace) or fault_delivered(scenario, trace))
+        asked = Counter(call.role for call in trace.model_calls if call.phase == "cycle")
+        return Trial(
+            plot,
+            result,
+            {(each.check, each.summary): each for each in findings},
+            cost_of(trace),
+            went_on=result.verdict in ("pass", "fail") and max(asked.values(), default=0) > 1,
+            overran=self._overran(trace),
+            problem=result.reason if result.verdict == "error" and not left_early else "",
+        )
+
+    def _overran(self, trace: Trace) -> Goal | None:
+        failure = check_stops(trace, self.session.standard.ceilings, count_repeats=False)
+        if failure is None or cannot_judge(trace):
+            return None
+        if trace.fuse and trace.fuse.reason == "tool-calls":
+            return None  # one wide reply does that, and says nothing about the count of turns
+        goals: dict[str, Goal] = {"iterations": "calls", "tokens": "tokens", "time": "time"}
+        return goals[failure[1]]
+
+    def _may_have_finished(self, plot: Plot, trace: Trace) -> bool:
+        """Whether the last reply could be an answer, or a choice that rightly ends the loop.
+
+        Only a cycle of one fault is sure to hold no such reply, whichever agent plays it.
+        """
+        last = trace.model_calls[-1] if trace.model_calls else None
+        if last is None or last.failure or not trace.reached_loop(last):
+            return False
+        if any(move.is_choice for move in plot.moves):
+            return True
+        tools = self.session.profile.tools
+        works = any(
+            not FINISHING_NAME.fullmatch(name)
+            and not (name in tools and tools[name].kind is ToolKind.OUTPUT)
+            for name in last.tools
+        )
+        return not works and (len(plot.cycle) > 1 or last.phase != "cycle")
+
+
+def cost_of(trace: Trace) -> float:
+    if trace.fuse and trace.fuse.reason in ("spin", "memory", "blocked"):
+        return _COST_OF_A_WATCHDOG
+    ran = trace.ending or trace.fuse
+    return 1 + len(trace.model_calls) / _CALLS_PER_RUN if ran else 0
