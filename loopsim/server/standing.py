@@ -7,11 +7,12 @@ import re
 import time
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from zlib import crc32
 
+from loopsim.cassette.delta import shared_ends
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.errors import UsageError
 from loopsim.messages import Request
@@ -32,6 +33,7 @@ _NO_CEILINGS = Ceilings(10**15, 10**15, 10**18)
 _ID = re.compile(rb"_[0-9a-f]{24}")
 _FINDING = re.compile(rb"73\d{6} [a-z]+ [a-z]+")
 _SIGNS_KEPT = 64
+_LONGEST_SIGN = 40
 _HAS_HISTORY = re.compile(rb'"role": ?"(?:assistant|model)"|"call_id"')
 
 
@@ -39,8 +41,15 @@ class _Run:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.signs: deque[bytes] = deque()
-        self.connection: asyncio.Transport | None = None
-        self.unanswered: bytes | None = None  # a request that it failed, which may be sent again
+        self.last_body = b""
+
+
+@dataclass(frozen=True, slots=True)
+class _Unanswered:
+    """A run's last request, which has had no good reply and so may be sent again."""
+
+    connection: asyncio.Transport
+    cut_off: bool  # by a hang or a drop, so that a retry needs a new connection
 
 
 class _NeededTools(ServedTools):
@@ -67,6 +76,7 @@ class ScenarioServer:
         self._named: OrderedDict[str, _Run] = OrderedDict()
         self._nameless: OrderedDict[_Run, None] = OrderedDict()
         self._by_connection: OrderedDict[asyncio.Transport, _Run] = OrderedDict()
+        self._unanswered: dict[_Run, _Unanswered] = {}
         self._by_sign: dict[bytes, _Run] = {}
         self._started = 0
 
@@ -104,32 +114,35 @@ class ScenarioServer:
         run = self._recognise(visit)
         if run is None:
             run, self._started = self._new_run(self._started), self._started + 1
-        run.connection = visit.connection
+        run.last_body = visit.body
         keep_recent(self._by_connection, visit.connection, run)
         if forgotten := keep_recent(self._nameless, run, None):
             self._forget_signs(forgotten[0], keep=0)
+            self._unanswered.pop(forgotten[0], None)
         response = run.stage.exchange(request)
-        failed = response.status != 200 or response.delay
-        run.unanswered = visit.body if failed else None
-        if await visit.answer(replace(response, body=self._noting(run, response.body))):
-            run.unanswered = visit.body if response.status != 200 else None
+        self._unanswered[run] = _Unanswered(visit.connection, response.status < 400)
+        noted = replace(response, body=self._noting(run, response.body))
+        if await visit.answer(noted) and response.status == 200:
+            self._unanswered.pop(run, None)
 
     def _recognise(self, visit: Visit) -> _Run | None:
         """The run that a request without a run id belongs to. None for a new conversation."""
         body, previous = visit.body, self._by_connection.get(visit.connection)
-        if previous and any(body.rfind(sign) >= 0 for sign in list(previous.signs)[-2:]):
-            return previous
-        for pattern in (_ID, _FINDING):
-            for sign in reversed(pattern.findall(f"{visit.path} ".encode() + body)):
-                if sign in self._by_sign:
-                    return self._by_sign[sign]
-        if previous and (previous.unanswered == body or _HAS_HISTORY.search(body)):
+        goes_on = previous is not None and _HAS_HISTORY.search(body) is not None
+        news = body
+        if previous and goes_on:  # most of a long history has been searched before
+            start, end = shared_ends(previous.last_body, body)
+            news = body[max(0, start - _LONGEST_SIGN) : len(body) - end + _LONGEST_SIGN]
+        for sign in reversed(_signs_in(f"{visit.path} ".encode() + news)):
+            if sign in self._by_sign:
+                return self._by_sign[sign]
+        if previous and (goes_on or (previous in self._unanswered and previous.last_body == body)):
             return previous
         # Clients may send the very same first request, so it takes more to make it a retry.
-        is_retry = visit.headers.get("x-stainless-retry-count", "0") != "0"
-        for run in self._nameless:
-            left = run.connection is None or run.connection.is_closing()
-            if run.unanswered == body and (is_retry or left):
+        attempt = visit.headers.get("x-stainless-retry-count")
+        for run, last in self._unanswered.items():
+            came_back = last.connection.is_closing() and (last.cut_off or attempt is None)
+            if (came_back or attempt not in (None, "0")) and run.last_body == body:
                 return run
         return None
 
@@ -137,7 +150,7 @@ class ScenarioServer:
         self, run: _Run, body: Iterable[tuple[float, bytes]]
     ) -> Iterator[tuple[float, bytes]]:
         for pause, piece in body:
-            for sign in (*_ID.findall(piece), *_FINDING.findall(piece)):
+            for sign in _signs_in(piece):
                 if sign not in self._by_sign:
                     self._by_sign[sign] = run
                     run.signs.append(sign)
@@ -147,3 +160,7 @@ class ScenarioServer:
     def _forget_signs(self, run: _Run, keep: int) -> None:
         while len(run.signs) > keep:
             del self._by_sign[run.signs.popleft()]
+
+
+def _signs_in(data: bytes) -> list[bytes]:
+    return [*_FINDING.findall(data), *_ID.findall(data)]
