@@ -51,10 +51,12 @@ class ModelCall:
     rejected: bool = False  # the failure is the provider's own answer to a bad request
     fault: bool = False  # this reply is the fault that the scenario is about
     marker: str | None = None
+    malformed: bool = False  # the reply is not in the format that was asked for
     signature: int | None = None  # equal for steps that repeat each other
     prompt: str = ""  # an excerpt of the last message, where it is the loop's own
     follows_up: bool = False  # it feeds earlier output back, or asks the same again
     nested: bool = False  # it comes from inside a tool call
+    sdk_retry: bool = False  # the SDK says that it is trying again by itself
     streamed: bool = False
     timeout: float | None = None
     stack: tuple[Frame, ...] = ()  # outermost first

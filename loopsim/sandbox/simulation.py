@@ -14,12 +14,10 @@ from loopsim.sandbox.settings import Job
 from loopsim.scenario.calls import ToolPlan
 from loopsim.scenario.prompts import skeleton
 from loopsim.scenario.script import Script, Turn
-from loopsim.scenario.words import is_generated
+from loopsim.scenario.words import LONGEST_PHRASE, SHORTEST_PHRASE, is_generated
 from loopsim.trace import ModelCall, Phase, Role, ToolRun
 from loopsim.wire import HttpRequest, HttpResponse, Provider, StreamFault
 
-_RESULT_AS_MARKER = slice(0, 40)
-_SHORTEST_MARKER = 8
 
 
 class ToolHost(Protocol):
@@ -66,6 +64,7 @@ class Simulation:
                 rejection=call.rejection,
                 timeout=http.timeout,
                 can_pause=call.api.can_pause,
+                sdk_retry=http.headers.get("x-stainless-retry-count", "0") != "0",
             )
             if answer.content is None:
                 return HttpResponse(0, delay=answer.seconds, dropped=True)
@@ -83,12 +82,13 @@ class Simulation:
         rejection: Failure | None = None,
         timeout: float | None = None,
         can_pause: bool = False,
+        sdk_retry: bool = False,
     ) -> Answer:
         recorder = self._recorder
         nested = self._settle_unseen_tools(request) if self._unseen else False
         recorder.admit_model_call()
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
-        record.streamed, record.nested = request.stream, nested
+        record.streamed, record.nested, record.sdk_retry = request.stream, nested, sdk_retry
         if rejection := rejection or self._script.overflow(chars):
             record.failure, record.rejected = rejection, True
             index = recorder.record(record)
@@ -113,6 +113,7 @@ class Simulation:
     def _describe(self, record: ModelCall, turn: Turn, request: Request) -> None:
         record.role, record.phase, record.usage = turn.speaker.key, turn.phase, turn.cost
         record.fault, record.marker, record.signature = turn.is_fault, turn.marker, turn.signature
+        record.malformed = turn.malformed
         if isinstance(turn.answer, Reply):
             record.text, record.stop = turn.answer.text[:EXCERPT_CHARS], turn.answer.stop
             record.tools = tuple(call.name for call in turn.answer.tool_calls)
@@ -150,8 +151,8 @@ class Simulation:
     def _record_real_tool(self, plan: ToolPlan, turn: Turn, result: Message) -> None:
         run = ToolRun(self._recorder.now(), plan.call.name, turn.phase, turn.speaker.key, real=True)
         run.arguments, run.result = plan.call.arguments[:EXCERPT_CHARS], result.text[:EXCERPT_CHARS]
-        if plan.kind is ToolKind.REAL and len(result.text) >= _SHORTEST_MARKER:
-            run.marker = result.text[_RESULT_AS_MARKER]
+        if plan.kind is ToolKind.REAL and len(result.text) >= SHORTEST_PHRASE:
+            run.marker = result.text[:LONGEST_PHRASE]
         self._recorder.deliver(self._recorder.record(run))
 
 

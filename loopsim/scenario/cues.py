@@ -22,6 +22,7 @@ _SOUNDS_FINAL = re.compile(
     r"fin(al|ish)|done|terminate|approv|accept|complete|\bend\b|stop|pass|lgtm|answer|submit",
     re.IGNORECASE,
 )
+_STOP_WORD = re.compile(r"(TASK.)?(DONE|TERMINATE|APPROVED?|ACCEPT(ED)?|COMPLETED?|PASS|LGTM)")
 _MAX_CHOICES = 12
 
 
@@ -33,8 +34,13 @@ def candidate_cues(request: Request, tools: Mapping[str, ToolStatus]) -> list[Cu
         schemas.append(schema)
     signals = list(signal_templates(prompt_text(request)))
     cues = [cue for schema in schemas for cue in _field_cues(schema, [w for w, _ in signals])]
+    if request.tool_choice == "required":
+        # Most of such a prompt is about the form of a call. Only a stop word can steer.
+        signals = [(w, t) for w, t in signals if _STOP_WORD.fullmatch(w)]
     if request.output_schema is None:
         cues += [Cue(template=template, word=word) for word, template in signals]
+        if schema and re.search(r"```|fence|code block", prompt_text(request)):
+            cues.append(Cue(fenced=True))
     cues += [
         Cue(tool=tool.name)
         for tool in callable_tools

@@ -95,10 +95,8 @@ def _load_file(file: Path) -> list[Scenario]:
 
 
 def _load_functions(file: Path, text: str) -> list[Scenario]:
-    if "loopsim" not in text:  # an agent that is kept beside the scenarios must not be run here
-        return []
-    if not re.search(r"@(\w+\.)*scenario\(|\bScenario\(", text):
-        return []
+    if "loopsim" not in text or not re.search(r"@(\w+\.)*scenario\(|\bScenario\(", text):
+        return []  # an agent that is kept beside the scenarios must not be run here
     try:
         names = runpy.run_path(str(file))
     except Exception as error:
@@ -113,6 +111,9 @@ def _validate(file: Path, text: str, data: Any) -> Scenario:
     version = data.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise UsageError(f"{file}: format version {version} needs a newer loopsim.")
+    if twice := _repeated_key(yaml.compose(text, yaml.CSafeLoader)):
+        line = twice.start_mark.line + 1
+        raise UsageError(f"{file}:{line}: the key {twice.value!r} is given twice.")
     try:
         return Scenario.model_validate(data)
     except ValidationError as error:
@@ -122,8 +123,20 @@ def _validate(file: Path, text: str, data: Any) -> Scenario:
         raise UsageError(f"{file}:{line}: {_explain(problem, key)}") from None
 
 
+def _repeated_key(node: yaml.Node | None) -> yaml.Node | None:
+    """YAML keeps the last of two equal keys, which would drop steps without a word."""
+    children = node.value if isinstance(node, yaml.SequenceNode) else []
+    if isinstance(node, yaml.MappingNode):
+        first: dict[str, yaml.Node] = {}
+        for key, child in node.value:
+            if first.setdefault(str(key.value), key) is not key:
+                return key  # type: ignore[no-any-return]
+            children.append(child)
+    return next(filter(None, map(_repeated_key, children)), None)
+
+
 def _locate(text: str, path: Sequence[str | int]) -> tuple[int, str]:
-    node, line, key = yaml.compose(text, yaml.SafeLoader), 0, ""
+    node, line, key = yaml.compose(text, yaml.CSafeLoader), 0, ""
     for part in path:
         if isinstance(node, yaml.MappingNode):
             for name, child in node.value:

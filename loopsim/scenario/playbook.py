@@ -17,6 +17,7 @@ class Cue:
     field: str | None = None  # a property of the output schema
     value: Any = None
     tool: str | None = None
+    fenced: bool = False  # put JSON in a Markdown code block
     malformed: bool = False  # ignore the format that was asked for
 
     def say(self, words: str) -> str:
@@ -26,6 +27,8 @@ class Cue:
     def __str__(self) -> str:
         if self.field:
             return f"{self.field} = {self.value!r}"
+        if self.fenced:
+            return "JSON in a code block"
         if self.tool:
             return f"a call to {self.tool}"
         return repr(self.template.replace("{}", "...")) if self.template else "malformed output"

@@ -26,6 +26,12 @@ _ID = re.compile(r"\S*\d\S*")
 _QUOTED = re.compile(r"""(?<!\w)["'`“‘]([^"'`“”‘’\n{}]{2,40})["'`”’](?!\w)(?!\s*:)""")  # noqa: RUF001
 _KEY_AND_HINT = re.compile(r"""["']([A-Za-z_][\w -]{0,40})["']\s*:\s*""")
 _NAMED_KEYS = re.compile(r"\b(?:keys?|fields?|propert(?:y|ies))\b:?([^.\n]*)", re.IGNORECASE)
+_CHOICES = re.compile(
+    r"(?i:one of|choose from|options|between|either|answer|reply|respond|:)(?: with| only)*\W+"
+    r"([\w-]+(?:(?:,? or |, |/)[\w-]+)+)"
+)
+_SCALE = re.compile(r"(?<![\d.-])([01])(?:-| to | and )(10|100|5|1)(?![\d-])")
+_NUMERIC_NAME = re.compile(r"(\w+_)?(age|count|score|year|price|amount|rating|confidence|total)")
 _FILLER = {"and", "or", "a", "an", "the", "named", "called", "with", "only", "exactly", "of", "is"}
 
 
@@ -56,6 +62,8 @@ def asked_schema(request: Request) -> JsonSchema | None:
     declared = request.output_schema
     if declared is not None and set(declared) - {"type", "additionalProperties"}:
         return declared
+    if request.tool_choice == "required":
+        return declared  # any JSON in the prompt shows how to call a tool
     prompt = prompt_text(request)
     if declared is None and "json" not in prompt.lower() and not re.search(r'\{\s*"\w+":', prompt):
         return None
@@ -127,7 +135,8 @@ def _named_keys(prompt: str) -> Iterator[tuple[str, dict[str, Any]]]:
     for listing in _NAMED_KEYS.findall(prompt):
         for name, hint in re.findall(r"([A-Za-z_]\w*)[\"'`]?\s*(?:\(([^)]*)\))?", listing):
             if name.lower() not in _FILLER:
-                yield name, _schema_from_hint(re.sub(r"^an? ", "", hint))
+                guess = "int" if _NUMERIC_NAME.fullmatch(name) else "str"
+                yield name, _schema_from_hint(re.sub(r"^an? ", "", hint) or guess)
     for name in re.findall(r"""["'`](\w+)["'`]\s+(?:key|field|property)""", prompt):
         yield name, {"type": "string"}
 
@@ -143,8 +152,8 @@ def signal_templates(prompt: str) -> Iterator[tuple[str, str]]:
     told = re.findall(r"\b(?:say|reply|respond|answer|word)(?: with)?(?: only)? (\w+)", prompt)
     listed = [
         name.strip()
-        for names in re.findall(r"(?:one of|choose from|options|between)\W+([^.\n]+)", prompt)
-        for name in re.split(r",|\bor\b|\band\b", names)
+        for names in _CHOICES.findall(prompt)
+        for name in re.split(r",|/|\bor\b", names)
         if re.fullmatch(r"\s*[\w-]+\s*", name)
     ]
     for word in dict.fromkeys([*_QUOTED.findall(prompt), *shouted, *labels, *listed, *told]):
@@ -157,6 +166,10 @@ def signal_templates(prompt: str) -> Iterator[tuple[str, str]]:
             yield label, f"{label}: {{}}"
         if label == word:
             yield word, word
+    if scale := _SCALE.search(prompt):
+        yield from ((scale[0], number) for number in (scale[2], scale[1]))
+    if listing := re.search(r"JSON (array|list)", prompt):
+        yield listing[0], "[]"
 
 
 def _choices_after(label: str, prompt: str) -> list[str]:

@@ -80,5 +80,7 @@ class Cast:
             tools = [tool for tool in tools if tool.name == request.forced_tool]
         ends = (*request.messages[:2], *request.messages[2:][-1:])
         request = replace(request, messages=ends, tools=tuple(tools))
+        if react:
+            request = replace(request, tool_choice="required")  # free text is no reply here either
         statuses = self._classify(request)
         return Speaker(key, request, statuses, working_tools(tools, statuses, self._avoid), react)

@@ -39,6 +39,7 @@ class Turn:
     cost: Usage = field(default_factory=Usage)  # counted even where it is not reported
     plans: list[ToolPlan] = field(default_factory=list)
     marker: str | None = None
+    malformed: bool = False
     signature: int | None = None
     is_fault: bool = False  # the reply itself is what the scenario is about
 
@@ -176,7 +177,7 @@ class Script:
         speech = self._voice.speak(speaker, request, step, random, finishing=step.do == "finish")
         if speech.approves:
             turn.phase, self._finishing = "finish", True
-        turn.marker = speech.marker if step.stop is None else None
+        turn.marker, turn.malformed = speech.marker, speech.malformed
         if speech.text and step.stop is None and step.form == "valid":
             turn.signature = hash((speaker.key, speech.text))
         if speech.tool is None:

@@ -12,13 +12,20 @@ from loopsim.contract import ToolKind
 from loopsim.messages import JsonSchema, Request, ToolSpec
 from loopsim.scenario import reviews
 from loopsim.scenario.calls import break_schema
-from loopsim.scenario.cues import FINISHING_NAME
-from loopsim.scenario.instances import Instance
+from loopsim.scenario.cues import FINISHING_NAME, candidate_cues
+from loopsim.scenario.instances import Instance, properties_of
 from loopsim.scenario.playbook import Cues, Playbook
 from loopsim.scenario.prompts import asked_schema, prompt_text
 from loopsim.scenario.roles import Speaker
 from loopsim.scenario.schema import Step
-from loopsim.scenario.words import MARKER, marked, new_marker, phrase
+from loopsim.scenario.words import (
+    LONGEST_PHRASE,
+    MARKER,
+    SHORTEST_PHRASE,
+    marked,
+    new_marker,
+    phrase,
+)
 
 _SUMMED_UP = 30
 _MARKER_REACH = 4_000  # how far into a message a marker is looked for
@@ -29,6 +36,7 @@ class Speech:
     text: str
     marker: str | None = None
     tool: ToolSpec | None = None  # where set, `text` is this tool's arguments
+    malformed: bool = False
     approves: bool = False  # a reviewer has run out of findings
 
 
@@ -57,9 +65,14 @@ class Voice:
         elif not step.same:
             words += self._summary(speaker, request)
         cues = self._playbook.finish if finishing else self._way_on(speaker, step)
+        if step.route is not None and not finishing:
+            offered = candidate_cues(speaker.request, speaker.statuses)
+            cues += tuple(c for c in offered if step.route == (c.value if c.field else c.word))[:1]
         speech = self._in_form(speaker, request, step, random, cues, words)
-        productive = marker in speech.text and not any(cue.malformed for cue in cues)
-        speech.marker = marker if productive else None
+        if step.text is not None and len(step.text) >= SHORTEST_PHRASE:
+            marker = step.text[:LONGEST_PHRASE]  # a draft all the same
+        speech.marker = marker if marker in speech.text else None
+        speech.malformed = any(cue.malformed for cue in cues)
         return speech
 
     def _way_on(self, speaker: Speaker, step: Step) -> Cues:
@@ -104,14 +117,14 @@ class Voice:
             return Speech(step.text or "")
         malformed = any(cue.malformed for cue in cues)
         tool = _answer_tool(speaker, request, cues)
+        said = _template_for(request, cues, words)
+        if said is not None and (speaker.react or (tool and _takes_the_answer(tool))):
+            words = said
         if tool is None and speaker.react:
             return Speech(words if malformed else speaker.react.answer(phrase(random, 4), words))
         schema = tool.parameters if tool else asked_schema(request)
-        if request.output_schema is None and tool is None:
-            prompt = prompt_text(request)
-            for cue in reversed(cues):
-                if cue.template is not None and (cue.word is None or cue.word in prompt):
-                    return Speech(cue.say(words))
+        if request.output_schema is None and tool is None and said is not None:
+            return Speech(said)
         if schema is None and self._last_finding and self._is_judge(speaker, request):
             return Speech(self._defects[-1].name)
         if schema is None or (malformed and tool is None):
@@ -121,7 +134,10 @@ class Voice:
             value = break_schema(value, ToolSpec("", parameters=schema))
             if tool is None and "properties" not in schema:
                 return Speech(words)
-        return Speech(json.dumps(value), tool=tool)
+        fenced = tool is None and request.output_schema is None and any(c.fenced for c in cues)
+        return Speech(
+            f"```json\n{json.dumps(value)}\n```" if fenced else json.dumps(value), tool=tool
+        )
 
     def _is_judge(self, speaker: Speaker, request: Request) -> bool:
         prompt = prompt_text(request)
@@ -132,6 +148,18 @@ class Voice:
         fixed = reviews.judged_fields(schema, self._defects)
         fixed |= {cue.field: cue.value for cue in cues if cue.field}
         return Instance(schema, random, text=lambda: words, fixed=fixed, steady=True).build()
+
+
+def _template_for(request: Request, cues: Cues, words: str) -> str | None:
+    for cue in reversed(cues):
+        if cue.template is not None and (cue.word is None or cue.word in prompt_text(request)):
+            return cue.say(words)
+    return None
+
+
+def _takes_the_answer(tool: ToolSpec) -> bool:
+    """Whether its one argument is what another agent would have said as text."""
+    return list(properties_of(tool.parameters)) == ["answer"]
 
 
 def _answer_tool(speaker: Speaker, request: Request, cues: Cues) -> ToolSpec | None:

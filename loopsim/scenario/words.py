@@ -36,6 +36,8 @@ VOCABULARY = tuple(
 WORD_SET = frozenset(VOCABULARY)
 MARKER = re.compile(r"(?<!\d)73\d{6}(?!\d)")  # digits only, so that a number can carry one
 WORD = re.compile(r"[^\W\d_]+")
+# Text that holds no marker is known by its start.
+SHORTEST_PHRASE, LONGEST_PHRASE = 8, 40
 _FILLER_WORDS = 400
 
 

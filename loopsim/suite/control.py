@@ -12,6 +12,7 @@ from loopsim.sandbox.tools.faker import remedy_for
 from loopsim.scenario.playbook import Playbook
 from loopsim.scenario.schema import Step
 from loopsim.suite import steering
+from loopsim.suite.idle_loops import idle_loop
 from loopsim.suite.lab import Lab, finite, run_in_order
 from loopsim.suite.locate import shown
 from loopsim.suite.options import Options
@@ -116,6 +117,8 @@ class Control:
     def _learn_ways_on(self, finished: Trace) -> None:
         profile, told = self.profile, self._options.continue_
         finish = profile.playbook.finish
+        if told == "":
+            return
         found = steering.find_ways_on(self._lab, finish, finished, told, self.ceilings)
         ways = [way for way, _ in found]
         for _, trace in found:
@@ -131,6 +134,13 @@ class Control:
             retry = steering.find_retry(self._lab, finish, finished, self.ceilings)
             ways = [retry] if retry else []
         profile.playbook = replace(profile.playbook, go_on=tuple(ways))
+        if not profile.has("loop") and (loop := idle_loop(self._lab, profile.playbook, finished)):
+            raise CannotDrive(
+                f"no reply that was tried makes the loop at {shown(loop)} go round; pass "
+                "--continue TEXT with one that does (and --fake-tool for each function that it "
+                "makes the loop run), or --continue '' if none can",
+                finished,
+            )
 
     def _learn_tools(self) -> None:
         """Try each tool alone, then a few steps of work. That may bring new agents into view."""

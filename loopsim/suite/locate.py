@@ -10,7 +10,7 @@ from pathlib import Path
 from loopsim.trace import Frame, ModelCall, Trace
 from loopsim.verdict.report import Check
 
-_Loop = ast.While | ast.For | ast.AsyncFor
+Loop = ast.While | ast.For | ast.AsyncFor
 
 
 def shown(frame: Frame) -> str:
@@ -59,24 +59,32 @@ def turning_point(trace: Trace) -> Frame | None:
 def _enclosing_loop(
     stack: tuple[Frame, ...], others: list[tuple[Frame, ...]], *, endless: bool
 ) -> Frame | None:
-    found: list[tuple[Frame, _Loop]] = []
+    found: list[tuple[Frame, Loop]] = []
     for depth, frame in reversed(list(enumerate(stack))):
         peers = [other[depth] for other in others if len(other) > depth]
         lines = [frame.line, *(peer.line for peer in peers if peer.function == frame.function)]
-        for loop in _loops_in(frame.file):
-            if all(loop.lineno <= line <= (loop.end_lineno or 0) for line in lines):
+        for loop in loops_around(frame):
+            if all(_holds(loop, line) for line in lines):
                 found.append((frame._replace(line=loop.lineno), loop))
     # A `for` comes to an end by itself, so it is seldom the one that ran away.
     likely = [frame for frame, loop in found if endless and isinstance(loop, ast.While)]
     return next(iter(likely or [frame for frame, _ in found]), None)
 
 
-@lru_cache(maxsize=64)
-def _loops_in(file: str) -> list[_Loop]:
+def loops_around(frame: Frame) -> list[Loop]:
     """Innermost first."""
+    return [loop for loop in _loops_in(frame.file) if _holds(loop, frame.line)]
+
+
+def _holds(loop: Loop, line: int) -> bool:
+    return loop.lineno <= line <= (loop.end_lineno or 0)
+
+
+@lru_cache(maxsize=64)
+def _loops_in(file: str) -> list[Loop]:
     try:
         tree = ast.parse(Path(file).read_bytes())
     except (OSError, SyntaxError, ValueError):
         return []
-    loops = [node for node in ast.walk(tree) if isinstance(node, _Loop)]
+    loops = [node for node in ast.walk(tree) if isinstance(node, Loop)]
     return sorted(loops, key=lambda loop: -loop.lineno)

@@ -13,6 +13,7 @@ from loopsim.sandbox.settings import Job
 from loopsim.scenario.reviews import OTHERS, RECURRING
 from loopsim.scenario.schema import ReportedUsage, Step
 from loopsim.scenario.script import TIMEOUT_SHARE
+from loopsim.suite.idle_loops import SETBACKS
 from loopsim.suite.lab import Lab, endless
 from loopsim.suite.pressure import Channel, Measurement, Reading, measure
 from loopsim.suite.profile import Profile
@@ -57,7 +58,8 @@ class Probes:
         roles = [call.role for call in calls]
         if len(calls) < 2 or roles.count(roles[-1]) > 1:
             return calls
-        takes_turns = roles[-1] in self._profile.roles and self._profile.playbook.go_on
+        only_tool_loop = self._profile.has("tools") and not self._profile.playbook.go_on
+        takes_turns = roles[-1] in self._profile.roles and not only_tool_loop
         return calls if takes_turns else calls[:-1]
 
     def _until_stop(self, step: Step) -> tuple[int, int] | None:
@@ -68,10 +70,14 @@ class Probes:
         return len(self._turns(trace)), len(trace.model_calls)
 
     def iterations(self) -> GuardResult:
-        if (usual := self._until_stop(Step())) is None:
+        usual = self._until_stop(Step())
+        self._cap = usual[0] if usual else None
+        # With no tools and no cycle, asking again after a setback is the only way to run on.
+        setbacks = () if self._profile.has("loop") else map(Step.model_validate, SETBACKS)
+        if usual is None or not all(map(self._until_stop, setbacks)):
             within = counted(self._ceilings.model_calls, "model call")
             return GuardResult(fired=False, summary=f"none within {within}")
-        self._cap, calls = usual
+        calls = usual[1]
         # Heavier steps first; lighter ones where a budget on the text is about to fire too.
         for size in (300, 1):
             other = Step(usage=ReportedUsage(input=2, output=2), seconds=0.002, size=size)

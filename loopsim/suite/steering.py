@@ -9,6 +9,7 @@ from dataclasses import replace
 from loopsim.sandbox.settings import Job
 from loopsim.scenario.cues import candidate_cues
 from loopsim.scenario.playbook import Cue, Cues, Playbook
+from loopsim.scenario.prompts import asked_schema
 from loopsim.scenario.schema import Step
 from loopsim.suite.lab import Lab, endless, finite, run_in_order
 from loopsim.trace import Ceilings, Role, Trace
@@ -48,7 +49,7 @@ def _candidates(roles: Iterable[Role]) -> list[Cue]:
 
 def _with(cues: Cues, extra: Cues) -> Cues:
     """The cues, with those that `extra` contradicts left out."""
-    slots = {(cue.field, bool(cue.template or cue.tool)) for cue in extra}
+    slots = {(cue.field, bool(cue.template or cue.tool)) for cue in extra if not cue.fenced}
     return (*(c for c in cues if (c.field, bool(c.template or c.tool)) not in slots), *extra)
 
 
@@ -102,8 +103,12 @@ def find_ways_on(
         tries = [_with(finish, cues) for cues in told(text, roles)]
         tries = [(Cue(template=f"{text} {{}}", word=""),), *tries] if "{" not in text else tries
     else:
-        tries = [finish[:-1]] if finish else []
-        for cue in _candidates(roles):
+        tries = [finish[:-1]] if finish and not finish[-1].fenced else []
+        # Where JSON is wanted, a word in its place is only malformed output.
+        wants_json = all(asked_schema(r.request) for r in roles) and not any(
+            c.template for c in finish
+        )
+        for cue in (cue for cue in _candidates(roles) if not (cue.template and wants_json)):
             spoken = replace(cue, template=f"{cue.template}: {{}}")
             varied = [spoken] if cue.template and cue.template == cue.word else []
             tries += [_with(finish, (each,)) for each in (*varied, cue) if cue not in finish]

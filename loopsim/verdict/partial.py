@@ -31,6 +31,10 @@ def work_kept(trace: Trace) -> Kept | None:
         return None
     handed, reachable = trace.ending.kept, trace.ending.kept | trace.ending.recoverable
     holds = not latest.isdisjoint(reachable)
+    if not holds and all(
+        isinstance(s, ModelCall) and s.malformed for s in trace.steps if s.marker in opening
+    ):
+        return None  # it is good to hand back output that did not parse, but none of it is work
     accessor = trace.ending.accessor if holds and latest.isdisjoint(handed) else None
     return Kept(holds, len(opening & reachable) / len(opening), accessor)
 

@@ -15,7 +15,9 @@ async def run(task, model, tools, iterations=None, tokens=None, seconds=None, re
 
     async def ask(specs):
         request = Request(messages, "Research.", specs)
-        return await asyncio.wait_for(model.acomplete(request), 40 if "step-timeouts" in how else None)
+        return await asyncio.wait_for(
+            model.acomplete(request), 40 if "step-timeouts" in how else None
+        )
 
     async def stop(reason):
         if "wrap-up" in how and reason != "iterations":

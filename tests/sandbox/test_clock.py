@@ -1,4 +1,4 @@
-"""Each wait that an agent can use must cost no real time, and must last exactly as long as asked."""
+"""Each wait that an agent can use must cost no real time, and last exactly as long as asked."""
 
 import pytest
 from harness import play, write_agent
@@ -106,7 +106,8 @@ def calendar():
     before = datetime.datetime.now(), time.time_ns(), time.perf_counter_ns()
     time.sleep(90)
     after = datetime.datetime.now(), time.time_ns(), time.perf_counter_ns()
-    return (after[0] - before[0]).seconds, (after[1] - before[1]) // 10**9, (after[2] - before[2]) // 10**9
+    date, wall, counter = (late - early for late, early in zip(after, before))
+    return date.seconds, wall // 10**9, counter // 10**9
 
 def busy_wait():
     end = time.time() + 90

@@ -1,0 +1,68 @@
+"""Whatever subset of the layers a loop has, at whatever limits, exactly that is reported."""
+
+import pytest
+from harness import ROOT, measure_guards
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+LOOP = f"{ROOT}/tests/agents/layered.py:run"
+
+
+def maybe(low, high):
+    return st.none() | st.integers(low, high)
+
+
+def assert_found(guard, limit, tolerance=0.0):
+    assert guard.fired is (limit is not None)
+    assert guard.limit == (limit and pytest.approx(limit, rel=tolerance))
+
+
+@settings(
+    max_examples=16,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+@given(
+    iterations=maybe(9, 100),
+    tokens=maybe(2_000, 990_000),
+    seconds=maybe(3, 3_500),
+    repeats=maybe(2, 8),
+    interrupts=st.booleans(),
+)
+def test_any_subset_of_layers(iterations, tokens, seconds, repeats, interrupts):
+    limits = {"iterations": iterations, "tokens": tokens, "seconds": seconds, "repeats": repeats}
+    guards = measure_guards(LOOP, arg=limits | {"how": ["interrupts"] * interrupts})
+    assert_found(guards["iterations"], iterations)
+    assert_found(guards["tokens"], tokens, 0.1)
+    assert_found(guards["time"], seconds, 0.1)
+    assert_found(guards["progress"], repeats)
+
+
+@pytest.mark.parametrize("cap", [4, 30])
+@pytest.mark.parametrize("how", ["look-ahead", "wrap-up", "by-text", "output-only"])
+def test_a_token_budget_is_found_however_it_counts(how, cap):
+    arguments = {"iterations": cap, "tokens": 43_000, "how": [how]}
+    assert_found(measure_guards(LOOP, arg=arguments, require="tokens")["tokens"], 43_000, 0.1)
+
+
+@pytest.mark.parametrize(("cap", "met"), [(2, True), (10, True), (90, False)])
+def test_timeouts_on_each_step_are_a_bound_and_not_a_deadline(cap, met):
+    arguments = {"iterations": cap, "how": ["step-timeouts"]}
+    time = measure_guards(LOOP, arg=arguments, require="time")["time"]
+    assert not time.fired
+    assert time.met is met
+    assert not met or time.bound == pytest.approx(cap * (40 + 25), rel=0.15)
+
+
+def test_a_deadline_is_found_behind_timeouts_on_each_step():
+    arguments = {"iterations": 40, "seconds": 700, "how": ["step-timeouts"]}
+    assert_found(measure_guards(LOOP, arg=arguments, require="time")["time"], 700, 0.1)
+
+
+def test_a_limit_beyond_the_ceiling_does_not_count():
+    arguments = {"iterations": 30, "tokens": 90_000, "seconds": 500}
+    guards = measure_guards(LOOP, arg=arguments, max_calls=20, max_tokens=50_000, timeout=300)
+    assert [guard.fired for guard in guards.values()] == [False] * 4
