@@ -98,7 +98,9 @@ def test_allow_write_covers_only_its_path(tmp_path):
     assert not (tmp_path / "outside").exists()
 
 
-@pytest.mark.parametrize("code", ["urllib.request.urlopen('{}').read()", "asyncio.run(fetch('{}'))"])
+@pytest.mark.parametrize(
+    "code", ["urllib.request.urlopen('{}').read()", "asyncio.run(fetch('{}'))"]
+)
 def test_the_network_is_closed_until_a_host_is_allowed(tmp_path, server, code):
     assert attempt(tmp_path, code.format(server.url)) != "real"
     assert attempt(tmp_path, code.format(server.url), allow_host="other.invalid") != "real"

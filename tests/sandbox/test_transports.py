@@ -66,5 +66,7 @@ def test_replies_timeouts_and_broken_connections(tmp_path, library):
 
 def test_an_allowed_host_still_gets_no_model_call(tmp_path):
     options = {"arg": {"library": "requests"}, "allow_host": "gateway.invalid"}
-    result, _ = play(f"{write_agent(tmp_path, SOURCE)}:run", (), opening=(), expect="finish", options=options)
+    result, _ = play(
+        f"{write_agent(tmp_path, SOURCE)}:run", (), opening=(), expect="finish", options=options
+    )
     assert (result.verdict, result.model_calls) == ("pass", 1)
