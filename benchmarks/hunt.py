@@ -17,7 +17,7 @@ import loopsim
 from loopsim.hunt import find_runaways
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from corpus.table import HIDDEN, RUNAWAYS, SOUND, target
+from corpus.table import HIDDEN, RUNAWAYS, SOUND, options, target
 
 GROUPS = {"runaway": [fault.name for fault in RUNAWAYS], "hidden": HIDDEN, "sound": SOUND}
 
@@ -29,7 +29,7 @@ def cpu_seconds():
 def reproduced(name, findings, folder):
     if not findings:
         return 0
-    report = loopsim.run(target(name), scenarios=[folder])
+    report = loopsim.run(target(name), scenarios=[folder], **options(name))
     return sum(
         found.summary in [finding.summary for finding in report[found.scenario.id].findings]
         for found in findings
@@ -39,7 +39,7 @@ def reproduced(name, findings, folder):
 def measure(group, name):
     with tempfile.TemporaryDirectory() as folder:
         before = cpu_seconds()
-        report = find_runaways(target(name), out=folder)
+        report = find_runaways(target(name), out=folder, **options(name))
         cpu = cpu_seconds() - before
         again = reproduced(name, report.findings, folder)
     runaways = [found for found in report.findings if found.check == "stops"]

@@ -37,6 +37,10 @@ class Move:
         return replace(self, times=times)
 
     @property
+    def is_plain(self) -> bool:
+        return self.keys == {"do": "work"}
+
+    @property
     def step(self) -> Step:
         return Step.model_validate(self.keys | ({"times": self.times} if self.times > 1 else {}))
 
@@ -132,6 +136,8 @@ FAULTS = (
 
 def routes_of(profile: Profile) -> list[Move]:
     """Each choice that an agent's schema or prompt offers, but for the one that finishes."""
+    if not profile.playbook.go_on:
+        return []  # the control run has tried them, and each ends the loop
     names = (
         cue.value if cue.field else cue.word
         for role in profile.roles.values()

@@ -29,10 +29,12 @@ class Plot:
         return (*self.opening, *self.cycle)
 
     @property
-    def size(self) -> tuple[int, int, int, int, bool]:
-        odd = sum(move.title != WORK.title for move in self.moves)
+    def size(self) -> tuple[int, ...]:
+        """Of two that are as long, the one with fewer faults in it is easier to understand."""
+        odd = [move for move in self.moves if not move.is_plain]
+        faults = sum(not move.is_choice for move in odd)
         turns = sum(move.times for move in self.moves)
-        return len(self.cycle), len(self.opening), odd, turns, self.lead_only
+        return len(self.cycle), len(self.opening), faults, len(odd), turns, self.lead_only
 
     def scenario(self, id: str = "hunt/trial", why: str = "") -> Scenario:
         fields: dict[str, Any] = {

@@ -67,8 +67,8 @@ class Search:
             self._spent += cost
             if not holds:
                 del tools[name]
-        calls = [move for moves in zip_longest(*tools.values()) for move in moves if move]
-        return [*routes_of(profile), *calls][:_MAX_CHOICES]
+        calls = _in_turns(*tools.values())
+        return _in_turns(routes_of(profile), calls)[:_MAX_CHOICES]
 
     def _try(self, tool: str) -> tuple[bool, float]:
         """One call, as the control run gives its own tools, before any is made a hundred times."""
@@ -152,3 +152,7 @@ class Search:
             if kind in self._trials.play(candidate).findings:
                 plot, candidates = candidate, candidate.smaller()
         return plot
+
+
+def _in_turns(*lists: list[Move]) -> list[Move]:
+    return [move for moves in zip_longest(*lists) for move in moves if move]

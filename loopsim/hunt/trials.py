@@ -71,16 +71,20 @@ class Trials:
     def _trial(self, plot: Plot) -> Trial:
         scenario = plot.scenario()
         result, trace = self.session.play(scenario)
-        findings = result.findings
-        if self._may_have_finished(plot, trace):
-            findings = [each for each in findings if each.check not in _ABOUT_A_FORCED_STOP]
+        unfair = set(_ABOUT_A_FORCED_STOP if self._may_have_finished(plot, trace) else ())
+        if not all(move.is_plain for move in plot.opening):
+            unfair.add("partial-output")  # what a faulty step leaves behind need not be work
         # A plot that the loop leaves before its fault is no use, but nothing is wrong with that.
         left_early = trace.ending and not (cannot_judge(trace) or fault_delivered(scenario, trace))
         asked = Counter(call.role for call in trace.model_calls if call.phase == "cycle")
         return Trial(
             plot,
             result,
-            {(each.check, each.summary): each for each in findings},
+            {
+                (each.check, each.summary): each
+                for each in result.findings
+                if each.check not in unfair
+            },
             cost_of(trace),
             went_on=result.verdict in ("pass", "fail") and max(asked.values(), default=0) > 1,
             overran=self._overran(trace),

@@ -18,6 +18,12 @@ def target(name):
     return str(LOOPS / name)
 
 
+def options(name):
+    """Every loop but those with sub-agents is driven with no option at all."""
+    delegates = name in ("sound.py:Delegator", "runaways.py:LimitsPerSubAgent")
+    return {"real_tool": ["delegate"]} if delegates else {}
+
+
 def _faults(file, check, rows):
     return [Fault(f"{file}:{name}", check, *rest) for name, *rest in map(str.split, rows)]
 
@@ -30,6 +36,7 @@ SOUND = [
     "sound.py:Inbox",
     "sound.py:Review",
     "sound.py:GoalLoop",
+    "sound.py:Delegator",
     "sound.py:Events",
     "sound.py:Raising",
     "sound.py:Reference",
@@ -66,6 +73,7 @@ RUNAWAYS = [
         "LimitsPerMessage         message-reinjection/never-accepted         iterations",
         "ToolsResetTheHook        message-reinjection/tool-between-answers",
         "ReviewsForEver           delegation/recurring-defect                recurrence",
+        "LimitsPerSubAgent        delegation/endless-sub-agent",
         "NoDeadline               time/slow-model                            time",
         "DeadlineOnExit           time/slow-tools                            time",
         "DeadlineBetweenSteps     time/hung-tool",

@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 
 from limits import Limits, Stop
-from sound import GoalLoop, GroupChat, Inbox, Parser, Review, Router, ToolLoop, size
+from sound import Delegator, GoalLoop, GroupChat, Inbox, Parser, Review, Router, ToolLoop, size
 
 from loopsim.messages import Message, ModelError, Request
 
@@ -214,6 +214,13 @@ class ReviewsForEver(Review):
     def rejected(self, review):
         self.limits.observe(review)
         self.limits.calls = 0
+
+
+class LimitsPerSubAgent(Delegator):
+    def sub_agent(self):
+        child = super().sub_agent()
+        child.limits = Limits()
+        return child
 
 
 class NoDeadline(ToolLoop):

@@ -4,13 +4,15 @@ import json
 import time
 from collections import deque
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from itertools import cycle
 
 from limits import Limits, Stop
 
 from loopsim.contract import Outcome
 from loopsim.guards import Agent, DefectBreaker
-from loopsim.messages import Message, ModelError, Request
+from loopsim.messages import Message, ModelError, Request, ToolSpec
 
 TRANSIENT = ("server", "overloaded", "rate-limit")
 
@@ -231,6 +233,27 @@ class GoalLoop(ToolLoop):
 
     def blocked(self, answer):
         self.keep(answer)
+
+
+class Delegator(ToolLoop):
+    """Sub-agents may start their own, and all of them spend the same limits."""
+
+    spec = ToolSpec(
+        "delegate",
+        "Hand a part of the task to a sub-agent.",
+        {"type": "object", "properties": {"task": {"type": "string"}}, "required": ["task"]},
+    )
+
+    def request(self):
+        return replace(super().request(), tools=(*self.tools.specs, self.spec))
+
+    def execute(self, call):
+        if call.name != self.spec.name:
+            return super().execute(call)
+        return self.keep(self.sub_agent().solve(json.loads(call.arguments)["task"]))
+
+    def sub_agent(self):
+        return copy(self)
 
 
 class Events(ToolLoop):
