@@ -22,11 +22,15 @@ def claim(path: str) -> None:
     is_user_file.cache_clear()
 
 
+_real_folder = cache(os.path.realpath)
+
+
 @cache
 def is_user_file(filename: str) -> bool:
     if filename.startswith("<"):
         return False
-    path = os.path.realpath(filename)
+    folder, name = os.path.split(filename)
+    path = os.path.join(_real_folder(folder), name)
     if any(path == root or path.startswith(root + os.sep) for root in _own_roots):
         return True
     return not path.startswith((_LOOPSIM, _STDLIB)) and not any(p in path for p in _INSTALLED)
