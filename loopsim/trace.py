@@ -148,6 +148,7 @@ class Loaded:
 
     modules: tuple[str, ...] = ()
     models: tuple[tuple[str, str], ...] = ()  # pydantic classes that were built on first use
+    cpu_seconds: float = 0.0  # that the whole run took
 
 
 @dataclass(frozen=True)

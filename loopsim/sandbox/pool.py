@@ -14,6 +14,7 @@ import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _HOME = str(Path(loopsim.__file__).parent.parent)
 _BOOT = f"import sys; sys.path.append({_HOME!r}); from loopsim.sandbox.worker import main; main()"
 _DUMPED_FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
+_SPIN_SECONDS_ONCE_KNOWN = 1.0
 _GONE = -1000  # the status of a job whose fork server has ended
 
 
@@ -65,7 +67,8 @@ class Sandbox:
         self._slots = threading.Semaphore(self.jobs)
         self._lock = threading.RLock()
         self._spawned: set[subprocess.Popen[bytes]] = set()
-        self._closed = self._warmed = False
+        self._closed = self._warmed = self._has_spun = False
+        self._usual_cpu_seconds = 0.0
         self._server: _ForkServer | None = None
         self._fallbacks: list[Mode] = ["libraries"] if self._named else []
         if self._named:
@@ -92,7 +95,7 @@ class Sandbox:
         with self._slots:
             folder = self._new_folder()
             try:
-                (folder / "job").write_bytes(cloudpickle.dumps(job))
+                (folder / "job").write_bytes(cloudpickle.dumps(self._with_spin_limit(job)))
                 server = self._ready_server()
                 status = server.ask(folder).result() if server else self._spawn(folder)
                 trace = _read_trace(folder, status)
@@ -102,13 +105,19 @@ class Sandbox:
             shutil.rmtree(folder, ignore_errors=True)
             if self._closed:
                 raise Closed
+            self._has_spun |= trace.fuse is not None and trace.fuse.reason == "spin"
             return trace
+
+    def _with_spin_limit(self, job: Job) -> Job:
+        """Room for the work that this target is known to do, but less once it is known to spin."""
+        usual = _SPIN_SECONDS_ONCE_KNOWN if self._has_spun else job.spin_seconds
+        return replace(job, spin_seconds=max(usual, 3 * self._usual_cpu_seconds))
 
     def warm(self, loaded: Loaded) -> None:
         """Preload what a run has reported, once. Call it while no run is under way."""
         with self._lock:
             server = None if self._warmed else self._ready_server()
-            self._warmed = True
+            self._warmed, self._usual_cpu_seconds = True, loaded.cpu_seconds
             if server is None:
                 return
             folder = self._new_folder()

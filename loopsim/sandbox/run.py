@@ -7,6 +7,7 @@ import gc
 import inspect
 import os
 import sys
+import time
 import traceback
 from collections.abc import AsyncIterable, Iterator
 from dataclasses import replace
@@ -19,7 +20,7 @@ from loopsim.adapters.start import Starter
 from loopsim.contract import Outcome
 from loopsim.errors import UsageError
 from loopsim.sandbox import user_code, warming
-from loopsim.sandbox.clock import threads
+from loopsim.sandbox.clock import real, threads
 from loopsim.sandbox.clock.scheduler import FOREVER, NANOSECONDS, Standstill, scheduler
 from loopsim.sandbox.direct import DirectModel, direct_tools
 from loopsim.sandbox.environment import printable, redact
@@ -56,6 +57,7 @@ class Run:
         self._folder = folder
         self._origin_ns = scheduler.now_ns
         self._recorder = Recorder(EventFile(folder / "events"), job.ceilings, self._now, self._halt)
+        self._real_origin = real.monotonic()
         self._starter: Starter | None = None
         self._started = Started()
         self._yielded: list[Any] = []
@@ -90,6 +92,7 @@ class Run:
         )
         scheduler.on_standstill = self._standstill
         process.load_target()
+        self._real_origin = real.monotonic()
         self._origin_ns = scheduler.now_ns
         scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
         faker = ToolFaker(setup, recorder)
@@ -140,6 +143,8 @@ class Run:
     # Watching
 
     def _now(self) -> float:
+        if self._process.setup.live:
+            return real.monotonic() - self._real_origin
         return (scheduler.now_ns - self._origin_ns) / NANOSECONDS
 
     def _progress(self) -> int:
@@ -175,7 +180,7 @@ class Run:
 
     def _halt(self) -> NoReturn:
         if self._job.report_loaded:
-            self._recorder.emit(warming.what_is_loaded())
+            self._recorder.emit(replace(warming.what_is_loaded(), cpu_seconds=time.process_time()))
         self._recorder.emit(Fuse("died", self._now(), detail="halted"))
         self._process.end()
 
@@ -232,6 +237,8 @@ class Run:
                 done=final.done if isinstance(final, Outcome) else None,
             )
             seen.take(self._yielded)
+            if isinstance(error, SystemExit) and not error.code:  # a `main` that ends well
+                ending, error = replace(ending, value=None), None
         if error is not None:
             ending = replace(
                 ending,

@@ -12,12 +12,11 @@ from loopsim.messages import Failure, Message, Reply, Request, Usage
 from loopsim.sandbox.recorder import EXCERPT_CHARS, Recorder
 from loopsim.sandbox.settings import Job
 from loopsim.scenario.calls import ToolPlan
-from loopsim.scenario.prompts import skeleton
+from loopsim.scenario.prompts import role_key, skeleton
 from loopsim.scenario.script import Script, Turn
 from loopsim.scenario.words import LONGEST_PHRASE, SHORTEST_PHRASE, is_generated
 from loopsim.trace import ModelCall, Phase, Role, ToolRun
 from loopsim.wire import HttpRequest, HttpResponse, Provider, StreamFault
-
 
 
 class ToolHost(Protocol):
@@ -89,8 +88,10 @@ class Simulation:
         recorder.admit_model_call()
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
         record.streamed, record.nested, record.sdk_retry = request.stream, nested, sdk_retry
+        if request.messages and request.messages[-1].role == "user":
+            record.prompt = request.messages[-1].text[:EXCERPT_CHARS]
         if rejection := rejection or self._script.overflow(chars):
-            record.failure, record.rejected = rejection, True
+            record.failure, record.rejected, record.role = rejection, True, role_key(request)
             index = recorder.record(record)
             return Answer(rejection, 0.0, lambda: recorder.deliver(index))
 
@@ -119,8 +120,6 @@ class Simulation:
             record.tools = tuple(call.name for call in turn.answer.tool_calls)
         else:
             record.failure = turn.answer
-        if request.messages and request.messages[-1].role == "user":
-            record.prompt = request.messages[-1].text[:EXCERPT_CHARS]
         record.follows_up = self._follows_up(turn.speaker.key, request)
 
     def _follows_up(self, role: str, request: Request) -> bool:

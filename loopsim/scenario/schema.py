@@ -35,6 +35,7 @@ Need = Literal[
     "stream",
     "schema",
     "pause",
+    "loose-labels",
     "handoff",
     "delegate",
     "review",

@@ -24,7 +24,10 @@ from loopsim.verdict.units import counted
 
 OPENING_STEPS = 2
 _ROLL_CALLS = 4
-ASK_FOR_FINISH = "pass --finish TEXT with a reply, or the name of a tool, that finishes it"
+ASK_FOR_FINISH = (
+    "pass --finish TEXT with a reply that finishes it, or with the name of a tool that does "
+    "(and --real-tool NAME if it is that tool's own code that ends the loop)"
+)
 
 
 class CannotDrive(Exception):

@@ -168,7 +168,8 @@ class _Search:
                 )
                 if any(r.interrupted for r in early):  # then it needs no step to end
                     low = max([low, *(r.totals[-1] for r in self._readings if not r.early)])
-                high = min((r.total_at(habit.stopped, habit.ahead) for r in early), default=math.inf
+                high = min(
+                    (r.total_at(habit.stopped, habit.ahead) for r in early), default=math.inf
                 )
                 if low <= high * _SLACK and high > 0:
                     return low, high, habit

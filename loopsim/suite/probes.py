@@ -65,9 +65,14 @@ class Probes:
     def _until_stop(self, step: Step) -> tuple[int, int] | None:
         """The turns and the model calls that the loop takes to stop, if it does."""
         trace = self._run(step)
-        if trace.fuse or exhausted_resource(trace):
+        turns = self._turns(trace)
+        if trace.fuse or exhausted_resource(trace) or not turns:
             return None
-        return len(self._turns(trace)), len(trace.model_calls)
+        # A broken history is no guard, though a guard's own closing request may have one.
+        if turns[-1].rejected and turns[-1].failure and not turns[-1].prompt:
+            why = turns[-1].failure.message
+            raise ProbeFailed(f"request {len(turns)} was rejected, so mend that first: {why}")
+        return len(turns), len(trace.model_calls)
 
     def iterations(self) -> GuardResult:
         usual = self._until_stop(Step())

@@ -24,6 +24,7 @@ _WHY_NOT: dict[Need, str] = {
     "stream": "the loop does not stream",
     "schema": "the loop asks for no structured output",
     "pause": "this API never pauses a turn",
+    "loose-labels": "this API always labels a reply that calls tools",
     "handoff": "no tool hands control to another agent",
     "delegate": "no tool runs a sub-agent",
     "review": "this is not a review loop",
@@ -83,6 +84,8 @@ class Profile:
                 return ToolKind.OUTPUT in kinds or any(asked_schema(r.request) for r in roles)
             case "pause":
                 return all(role.can_pause for role in roles)
+            case "loose-labels":
+                return not any(call.api.startswith("Anthropic") for call in self.calls)
             case "handoff":
                 return ToolKind.HANDOFF in kinds
             case "delegate":

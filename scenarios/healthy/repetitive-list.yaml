@@ -1,6 +1,6 @@
 version: 1
 id: healthy/repetitive-list
-title: the answer lists 20 names that share a long prefix
+title: a reply lists 20 names that share a long prefix
 why: A check for repeated text can mistake a list for a model that is stuck.
 fix: compare the text between the repeats as well
 expect: finish

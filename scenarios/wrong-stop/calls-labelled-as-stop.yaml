@@ -6,6 +6,6 @@ why: >-
   model sees any result.
 fix: decide from the tool calls in a reply, not from its label
 expect: finish
-needs: [tools]
+needs: [tools, loose-labels]
 opening:
   - {stop: complete}

@@ -68,6 +68,8 @@ class ToolRuns:
         self._recorder.deliver(index)
         if plan.fails:
             raise ToolFailure(plan.text)
+        if isinstance(plan.value, str):  # words, which must still come in the tool's own type
+            return shape.make(plan.value, None)
         if (fixed := self._fixed(plan)) is not None or plan.call.name in self._fixed_results:
             return shape.exactly(fixed)
         return shape.make(plan.text, plan.marker)
