@@ -33,6 +33,7 @@ class Settings(TypedDict, total=False):
     continue_: str
     k: Sequence[str]
     scenarios: Sequence[str | Path] | Path
+    cassette: str | Path
     seed: int
     jobs: int
     max_calls: int
@@ -124,6 +125,10 @@ def run_target(
     on_progress: OnProgress = lambda done, total, what: None,
     scenarios: Sequence[Scenario] | None = None,
 ) -> Report:
+    if options.cassette:
+        from loopsim.cassette.branching import run_from_cassette
+
+        return run_from_cassette(target, target_name(target), options, on_progress, scenarios)
     with Sandbox(options.setup(target), options.jobs) as sandbox:
         # Imported only now, so that it loads while the sandbox is importing the target.
         from loopsim.suite.runner import run_suite

@@ -4,6 +4,7 @@ from loopsim.cassette.inspection import Summary, inspect
 from loopsim.cassette.load import load_cassette
 from loopsim.cassette.matcher import Divergence, Matcher
 from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
+from loopsim.cassette.real_run import Recorded, record
 from loopsim.cassette.runs import Replay, replay
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.writer import CassetteWriter
@@ -15,11 +16,13 @@ __all__ = [
     "Divergence",
     "Exchange",
     "Matcher",
+    "Recorded",
     "Replay",
     "Scrubber",
     "Summary",
     "ToolResult",
     "inspect",
     "load_cassette",
+    "record",
     "replay",
 ]

@@ -47,22 +47,24 @@ class Summary:
     unknown_requests: dict[str, int]
     synthetic: bool = False
     interrupted: bool = False
+    text_tools: Sequence[str] = ()  # the runs of tools that no reply calls through the API
 
     def to_json(self) -> dict[str, Any]:
         calls = self.calls
+        tools = [*(name for call in calls for name in call.tools), *self.text_tools]
         prices = [call.dollars for call in calls if call.dollars is not None]
         unpriced = {c.model for c in calls if c.dollars is None and c.input_tokens is not None}
         return {
             "schema": SCHEMA_VERSION,
             "model_calls": len(calls),
-            "tool_calls": sum(len(call.tools) for call in calls),
+            "tool_calls": len(tools),
             "input_tokens": sum(call.input_tokens or 0 for call in calls),
             "output_tokens": sum(call.output_tokens or 0 for call in calls),
             "calls_without_usage": sum(call.input_tokens is None for call in calls),
             "dollars": round(sum(prices), 6) if prices else None,
             "unpriced_models": sorted(unpriced),
             "models": dict(Counter(f"{call.model or 'unnamed'} on {call.api}" for call in calls)),
-            "tools": dict(Counter(name for call in calls for name in call.tools)),
+            "tools": dict(Counter(tools)),
             "stop_reasons": dict(Counter(call.stop for call in calls)),
             "context_tokens": [c.input_tokens for c in calls if c.input_tokens is not None],
             **asdict(self),
@@ -221,9 +223,10 @@ def inspect(cassette: Cassette) -> Summary:
             )
         )
     stall = steps.first_stall()
-    return Summary(
-        calls, stall, dict(other), dict(unknown), cassette.synthetic, cassette.interrupted
-    )
+    declared = {name for call in calls for name in call.tools}
+    text_tools = [result.name for result in cassette.tool_results if result.name not in declared]
+    labels = cassette.synthetic, cassette.interrupted
+    return Summary(calls, stall, dict(other), dict(unknown), *labels, text_tools)
 
 
 def _endpoint(exchange: Exchange, scrubber: Scrubber) -> str:

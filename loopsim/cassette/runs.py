@@ -1,4 +1,4 @@
-"""`record` and `replay`: one run of a target in a process of its own."""
+"""`replay`, and what it shares with `record`: one run in a process of its own."""
 
 from __future__ import annotations
 
@@ -76,10 +76,10 @@ def as_recorded(cassette: Cassette, options: Options) -> Options:
 def setup_for(cassette: Cassette, options: Options, target: Any) -> Setup:
     """The calendar starts where the recording's did, so that today is the same day."""
     when = cassette.recorded_at
-    return replace(options.setup(_named(target)), starts_at=when and when.timestamp())
+    return replace(options.setup(as_target(target)), starts_at=when and when.timestamp())
 
 
-def _named(target: Any) -> Any:
+def as_target(target: Any) -> Any:
     return os.fspath(target) if isinstance(target, os.PathLike) else target
 
 

@@ -128,7 +128,8 @@ class Taped(Simulation):
     ) -> list[tuple[ToolCall, ToolStatus]]:
         calls = list(reply.tool_calls)
         if not request.tools:
-            calls += [ToolCall("", name) for name in self._text_tools.called(request, reply.text)]
+            said = json.dumps({"reply": reply.text})
+            calls += [ToolCall("", n, said) for n in self._text_tools.called(request, reply.text)]
         found = []
         for call in calls:
             if status := declared.get(call.name) or self._status_of_undeclared(call.name):

@@ -20,7 +20,7 @@ _MOST_NAMES = 200
 
 def spec_of(name: str) -> ToolSpec:
     """Nothing says what parameters it has, so any function of that name will do."""
-    return ToolSpec(name, parameters={"type": "object"})
+    return ToolSpec(name, parameters={"type": "object", "additionalProperties": {"type": "string"}})
 
 
 class TextTools:

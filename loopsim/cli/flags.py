@@ -27,6 +27,9 @@ Only = Annotated[list[str] | None, flag("-k", "PATTERN-OR-ID", "Play only these 
 Scenarios = Annotated[
     list[Path] | None, flag("--scenarios", "PATH", "Play your own, in place of the catalogue.")
 ]
+Cassette = Annotated[
+    Path | None, flag("--cassette", "FILE", "Open as this recorded run did, in its protocol.")
+]
 Seed = Annotated[int | None, flag("--seed", "N", "The same seed gives the same run. [0]")]
 Jobs = Annotated[int | None, flag("-j --jobs", "N", "Runs at a time. [one per core]")]
 MaxCalls = Annotated[int | None, flag("--max-calls", "N", "Ceiling on model calls. [100]")]

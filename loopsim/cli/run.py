@@ -48,6 +48,7 @@ def run(
     continue_: flags.Continue = None,
     k: flags.Only = None,
     scenarios: flags.Scenarios = None,
+    cassette: flags.Cassette = None,
     seed: flags.Seed = None,
     jobs: flags.Jobs = None,
     max_calls: flags.MaxCalls = None,

@@ -50,7 +50,12 @@ def sealed_environment(environ: Mapping[str, str], *, reaches_hosts: bool) -> di
     if not reaches_hosts:
         sealed |= dict.fromkeys(secrets_in(environ), DUMMY_KEY)
     sealed.pop("ANTHROPIC_AUTH_TOKEN", None)
-    sealed |= dict.fromkeys(PROVIDER_KEYS, DUMMY_KEY) | _QUIET
+    return quiet_environment(sealed | dict.fromkeys(PROVIDER_KEYS, DUMMY_KEY))
+
+
+def quiet_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """With telemetry off, and the keys left as they are."""
+    sealed = {**environ, **_QUIET}
     # tiktoken keeps its vocabularies in the real temporary folder, and would fetch them again.
     sealed.setdefault("TIKTOKEN_CACHE_DIR", os.path.join(tempfile.gettempdir(), "data-gym-cache"))
     for framework in all_frameworks():

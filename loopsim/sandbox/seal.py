@@ -7,8 +7,9 @@ import os
 import socket
 import sys
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -40,6 +41,22 @@ _EXEC_EVENTS = (
 _DEVICES = (os.devnull, "/dev/stdout", "/dev/stderr")
 # These ask in passing and do without, so a refusal is no news to the user.
 _CASUAL_CALLERS = ("platform", "ctypes.util", "uuid", "importlib._bootstrap_external")
+
+
+is_lifted: ContextVar[bool] = ContextVar("is_lifted", default=False)
+_lifts: list[None] = []
+
+
+@contextmanager
+def lifted() -> Iterator[None]:
+    """For a recording's own work: passing a request on, and writing the cassette."""
+    token = is_lifted.set(True)
+    _lifts.append(None)
+    try:
+        yield
+    finally:
+        _lifts.pop()
+        is_lifted.reset(token)
 
 
 class SealError(PermissionError):
@@ -92,6 +109,8 @@ class Seal:
             _posixsubprocess.fork_exec = checked_fork_exec
 
     def _refuse(self, what: str, option: str) -> None:
+        if is_lifted.get():
+            return
         frame: Any = sys._getframe()
         while frame.f_back and frame.f_globals.get("__name__") in (__name__, "subprocess"):
             frame = frame.f_back
@@ -185,6 +204,8 @@ class Seal:
             self._listening.add(sock)
 
     def _check_lookup(self, _: str, args: tuple[Any, ...]) -> None:
+        if _lifts:  # asyncio looks names up in a thread, which does not inherit `is_lifted`
+            return
         host = _host_name(args[0])
         known = ("", "localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts))
         if host not in known and not _is_address(host):

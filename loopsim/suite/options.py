@@ -29,6 +29,7 @@ class Options:
     continue_: str | None = None
     k: Sequence[str] = ()
     scenarios: Sequence[str | Path] = ()
+    cassette: str | Path | None = None
     seed: int = 0
     jobs: int | None = None
     max_calls: int = _DEFAULT.model_calls

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from dataclasses import replace
 
+from loopsim.errors import UsageError
 from loopsim.messages import StopReason
 from loopsim.sandbox.settings import Job
 from loopsim.scenario.schema import Scenario, Step
@@ -32,6 +33,8 @@ class Session:
     """Making one does the control run. `play` and `measure` may then be called from any thread."""
 
     def __init__(self, lab: Lab, options: Options) -> None:
+        if options.cassette:
+            raise UsageError("Only `loopsim run` on a Python target can follow a cassette.")
         self.lab = lab
         self.options = options
         control = Control(lab, options)

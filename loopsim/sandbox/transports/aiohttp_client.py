@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from loopsim.sandbox.transports.backend import apause, route
@@ -27,7 +28,10 @@ class _FakeTransport(asyncio.Transport):
             self._replying = asyncio.create_task(self._reply(request))
 
     async def _reply(self, request: HttpRequest) -> None:
-        for seconds, piece in reply_pieces(request):
+        pieces: Iterable[tuple[float, bytes]] = reply_pieces(request)
+        if route.blocks:
+            pieces = await asyncio.to_thread(list, pieces)
+        for seconds, piece in pieces:
             await apause(seconds, None)
             if piece:
                 self._protocol.data_received(piece)

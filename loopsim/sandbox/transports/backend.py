@@ -18,6 +18,7 @@ class Backend(Protocol):
 
 class Route:
     backend: Backend
+    blocks = False  # `exchange` waits for a real server
 
 
 route = Route()

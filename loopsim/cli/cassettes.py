@@ -1,0 +1,155 @@
+"""`loopsim record`, `loopsim replay` and `loopsim inspect`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from loopsim.cli import flags
+from loopsim.cli.flags import flag
+from loopsim.cli.output import INTERRUPTED, check_writable, write_file
+from loopsim.errors import UsageError
+from loopsim.report.text import inert
+
+if TYPE_CHECKING:
+    from loopsim.suite.options import Options
+    from loopsim.trace import Trace
+
+CassetteFile = Annotated[Path, typer.Argument(metavar="FILE", help="A cassette.")]
+Output = Annotated[Path, flag("-o --output", "FILE", "Where to write the cassette.")]
+MaxDollars = Annotated[float, flag("--max-dollars", "DOLLARS", "End the run at this cost. [1]")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")]
+Synthetic = Annotated[bool, typer.Option("--synthetic", help="Label the provider as not real.")]
+_SHOWN_CHARS = 2_000
+
+
+def record(
+    target: flags.Target,
+    output: Output,
+    task: flags.Task = None,
+    arg: flags.Arg = None,
+    seed: flags.Seed = None,
+    max_dollars: MaxDollars = 1.0,
+    max_calls: flags.MaxCalls = None,
+    max_tool_calls: flags.MaxToolCalls = None,
+    max_tokens: flags.MaxTokens = None,
+    timeout: flags.Timeout = None,
+    fake_tool: flags.FakeTool = None,
+    tool_result: flags.ToolResult = None,
+    real_tool: flags.RealTool = None,
+    allow_host: flags.AllowHost = None,
+    allow_write: flags.AllowWrite = None,
+    allow_exec: flags.AllowExec = None,
+    overwrite: Overwrite = False,
+    synthetic: Synthetic = False,
+) -> None:
+    """Record one real run, which calls your provider with your key and costs money.
+
+    Exits with 1 if a cap ended the run. The cassette so far is kept.
+    """
+    options = flags.options_from(locals())
+    from loopsim import cassette
+
+    tools = f"except {', '.join(options.real_tool)}" if options.real_tool else "all of them"
+    _say(
+        f"This is a real run: model calls go to your provider, up to ${max_dollars:g} or "
+        f"{options.max_calls} calls. Tools are faked, {tools}.",
+        sys.stderr,
+    )
+    before = _version_of(output)
+    try:
+        recorded = cassette.record(
+            output,
+            target,
+            options,
+            max_dollars=max_dollars,
+            overwrite=overwrite,
+            synthetic=synthetic,
+        )
+    except (KeyboardInterrupt, UsageError) as problem:
+        if _version_of(output) != before:
+            _say(f"The exchanges so far are in {output}.", sys.stderr)
+        if isinstance(problem, UsageError):
+            raise
+        raise typer.Exit(INTERRUPTED) from None
+    _say(cassette.inspect(cassette.load_cassette(output)).to_text())
+    _show_ending(recorded.trace, target)
+    for what, option in {each.what: each.option for each in recorded.trace.blocked}.items():
+        _say(f"The seal refused {what}; {option} allows it.")
+    if recorded.cut_short:
+        _say(f"The run was ended: {recorded.cut_short}. The exchanges so far are in {output}.")
+        raise typer.Exit(1)
+    _say(f"Recorded in {output}.")
+
+
+def replay(
+    file: CassetteFile,
+    target: flags.Target,
+    task: flags.Task = None,
+    arg: flags.Arg = None,
+    seed: flags.Seed = None,
+    fake_tool: flags.FakeTool = None,
+    allow_write: flags.AllowWrite = None,
+    allow_exec: flags.AllowExec = None,
+) -> None:
+    """Run an agent against a cassette, offline. It gets the recorded task unless you give one.
+
+    Exits with 1 if a request differs, or if the run is longer or shorter than the recording.
+    """
+    options: Options = flags.options_from(locals())
+    from loopsim import cassette
+    from loopsim.verdict.units import counted, duration
+
+    replayed = cassette.replay(file, target, options)
+    if replayed.divergence:
+        _say(f"The run diverged from {file}: {replayed.divergence}")
+        raise typer.Exit(1)
+    trace = replayed.trace
+    _show_ending(trace, target)
+    _say(
+        f"The run matches {file}: {counted(len(trace.model_calls), 'model call')}, "
+        f"{counted(len(trace.tool_runs), 'tool call')}, {duration(trace.seconds)} simulated."
+    )
+
+
+def inspect(file: CassetteFile, json_file: flags.JsonFile = None) -> None:
+    """Say what a cassette holds, and whether it shows a loop."""
+    from loopsim import cassette
+
+    check_writable(json_file)
+    loaded = cassette.load_cassette(file)
+    if json_file and json_file.exists() and json_file.samefile(file):
+        raise UsageError(f"--json would overwrite the cassette {file}.")
+    summary = cassette.inspect(loaded)
+    _say(summary.to_text())
+    if json_file:
+        write_file(json_file, json.dumps(summary.to_json(), indent=2) + "\n")
+
+
+def _show_ending(trace: Trace, target: str) -> None:
+    from loopsim.cassette.runs import scrubber_for
+    from loopsim.cassette.taped import describe_ending
+
+    if ending := trace.ending:
+        value = ending.value
+        if value is None and ending.last_words:
+            value = ending.last_words[-1]
+        shown = ending.message or (value if isinstance(value, str) else json.dumps(value))
+        shown = scrubber_for(target).text(shown.strip())
+        more = " ..." if len(shown) > _SHOWN_CHARS else ""
+        _say(f"The run {describe_ending(ending)}: {shown[:_SHOWN_CHARS]}{more}")
+
+
+def _version_of(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_ino, file.stat().st_mtime_ns) if file.exists() else None
+
+
+def _say(text: str, stream: Any = None) -> None:
+    print(inert(text), file=stream, flush=True)
+
+
+COMMANDS = {"record": record, "replay": replay, "inspect": inspect}
