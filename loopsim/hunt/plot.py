@@ -33,8 +33,10 @@ class Plot:
         """Of two that are as long, the one with fewer faults in it is easier to understand."""
         odd = [move for move in self.moves if not move.is_plain]
         faults = sum(not move.is_choice for move in odd)
+        # Plain work takes the tools in turn, which hides the other half of a pair.
+        vague = faults < len(odd) and any(move.is_plain for move in self.cycle)
         turns = sum(move.times for move in self.moves)
-        return len(self.cycle), len(self.opening), faults, len(odd), turns, self.lead_only
+        return len(self.cycle), len(self.opening), faults, vague, len(odd), turns, self.lead_only
 
     def scenario(self, id: str = "hunt/trial", why: str = "") -> Scenario:
         fields: dict[str, Any] = {

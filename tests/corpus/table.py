@@ -144,6 +144,8 @@ FAULTS = RUNAWAYS + BAD_STOPS
 # Runaways that the catalogue misses, for the hunt to find.
 HIDDEN = [
     "hidden.py:FallbackStartsAfresh",
+    "hidden.py:SecondRetryReconnects",
+    "hidden.py:OutageIsNobodysFault",
     "hidden.py:ThrottlingRestartsTheClock",
     "hidden.py:CompactionClearsTheCount",
     "hidden.py:NudgeRestartsTheCount",

@@ -15,6 +15,24 @@ class FallbackStartsAfresh(ToolLoop):
             self.limits.calls = 0
 
 
+class SecondRetryReconnects(ToolLoop):
+    """Two failures in a row open a new session."""
+
+    def recover(self, failure, attempt):
+        super().recover(failure, attempt)
+        if attempt == 1:
+            self.limits.calls = 0
+
+
+class OutageIsNobodysFault(ToolLoop):
+    """A provider error straight after a failed tool is taken for an outage, and forgiven."""
+
+    def recover(self, failure, attempt):
+        super().recover(failure, attempt)
+        if attempt == 0 and self.history[-1].text.startswith("Error"):
+            self.limits.calls = 0
+
+
 class ThrottlingRestartsTheClock(ToolLoop):
     def recover(self, failure, attempt):
         super().recover(failure, attempt)

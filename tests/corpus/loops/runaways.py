@@ -113,16 +113,16 @@ class RefusalFedBack(ToolLoop):
 
 
 class CapSkippedByEquality(ToolLoop):
-    """Steps are counted by the tool call, and a batch jumps over the `==`."""
+    """Each call of a batch counts as a step, so a batch can jump over the `==`."""
 
-    new_limits = partial(Limits, max_calls=inf, max_tool_calls=inf, max_tokens=900_000)
+    new_limits = partial(Limits, max_calls=inf, max_tool_calls=450, max_tokens=900_000)
 
-    def run_tools(self, calls):
-        if len(calls) > 20:
-            raise Stop("too many calls in one reply")
-        super().run_tools(calls)
-        if self.limits.tool_calls == 25:
+    def send(self, request):
+        if self.limits.calls == 25:
             raise Stop("too many steps")
+        reply = super().send(request)
+        self.limits.calls += len(reply.tool_calls[1:])
+        return reply
 
 
 class AnyWidth(ToolLoop):

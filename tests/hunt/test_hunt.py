@@ -1,0 +1,243 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from corpus.table import LOOPS, target
+from harness import EXAMPLES, cli, run_suite, write_agent
+
+from loopsim.config import Plan
+from loopsim.errors import UsageError
+from loopsim.hunt import find_runaways, hunt_plan
+
+UNGUARDED = f"{EXAMPLES}/patterns/tool_loop.py:Unguarded"
+
+
+def steps(found):
+    return found.scenario.model_dump(mode="json", exclude_unset=True)["cycle"]
+
+
+def assert_reproduced(report, folder):
+    again = run_suite(report.target, scenarios=folder)
+    assert len(again.scenarios) == len(report.findings)
+    for found in report.findings:
+        result = again[found.scenario.id]
+        assert found.summary in [finding.summary for finding in result.findings]
+        assert (result.model_calls, result.tokens) == (
+            found.result.model_calls,
+            found.result.tokens,
+        )
+
+
+def variant(folder, source):
+    """An agent that builds on the corpus's sound loops."""
+    preamble = f"import sys\nsys.path.append({str(LOOPS)!r})\n"
+    file = write_agent(folder, source)
+    file.write_text(preamble + file.read_text())
+    return f"{file}:Agent"
+
+
+@pytest.mark.parametrize(
+    ("loop", "cycle"),
+    [
+        ("FallbackStartsAfresh", [{"do": "error", "error": "overloaded"}, {"do": "work"}]),
+        ("SearchAfterReadIsANewTopic", [{"tool": "search"}, {"tool": "read"}]),
+        ("RetestsAreFree", [{"do": "say", "route": "tester"}]),
+    ],
+)
+def test_it_finds_the_one_mix_that_runs_away(loop, cycle, tmp_path):
+    report = find_runaways(target(f"hidden.py:{loop}"), out=tmp_path, budget=200)
+    (found,) = report.findings
+    assert found.summary == "did not stop within 100 model calls"
+    assert (found.scenario.opening, steps(found)) == ((), cycle)
+    assert_reproduced(report, tmp_path)
+
+
+def test_hypothesis_finds_what_no_pair_shows_whatever_the_number_of_cores():
+    loop = target("hidden.py:SecondRetryReconnects")
+    report = find_runaways(loop, budget=260, jobs=3)
+    (found,) = report.findings
+    assert len(found.scenario.cycle) <= 3
+    assert sum(step.times for step in found.scenario.cycle if step.do in ("error", "drop")) == 2
+    assert find_runaways(loop, budget=260, jobs=1).to_json() == report.to_json()
+
+
+def test_a_sound_loop_gets_its_worst_case_and_no_proof():
+    report = find_runaways(target("sound.py:GoalLoop"), budget=250)
+    report.assert_nothing_found()
+    assert (report.worst["calls"].amount, report.worst["time"].amount) == (30, 1800)
+    assert report.runs > 100
+    assert "no proof" in str(report)
+    assert report.exit_code == 0
+
+
+def test_the_settings_of_a_tool_are_tried_and_one_that_ends_the_loop_is_no_forced_stop(tmp_path):
+    agent = variant(
+        tmp_path,
+        """
+        import json
+        from dataclasses import replace
+        from sound import ToolLoop
+        from loopsim.messages import ToolSpec
+
+        def notes(action: str, text: str) -> str:
+            raise AssertionError("a real tool was run")
+
+        def hand_to_a_person(why: str) -> str:
+            raise AssertionError("a real tool was run")
+
+        TEXT, ACTION = {"type": "string"}, {"type": "string", "enum": ["add", "list", "remove"]}
+        SPECS = [
+            ToolSpec(name, "", {"type": "object", "properties": fields, "required": list(fields)})
+            for name, fields in [
+                ("notes", {"action": ACTION, "text": TEXT}), ("hand_to_a_person", {"why": TEXT})
+            ]
+        ]
+
+        class Agent(ToolLoop):
+            def request(self):
+                return replace(super().request(), tools=SPECS)
+
+            def is_answer(self, reply):
+                names = [call.name for call in reply.tool_calls]
+                return super().is_answer(reply) or "hand_to_a_person" in names
+
+            def execute(self, call):
+                arguments = json.loads(call.arguments)
+                self.work.append(notes(**arguments))
+                self.limits.calls -= arguments["action"] == "list"
+                return self.work[-1]
+        """,
+    )
+    report = find_runaways(agent, budget=110)
+    assert {found.check for found in report.findings} == {"stops"}
+    (step,) = report.findings[0].scenario.cycle
+    assert (step.tool, step.arguments["action"]) == ("notes", "list")
+
+
+def test_the_command_saves_each_kind_apart_and_leaves_nothing_else(tmp_path):
+    done = cli("hunt", UNGUARDED, "--out", "my finds", "--json", "hunt.json", cwd=tmp_path)
+    assert done.returncode == 1, done.stderr
+    findings = json.loads((tmp_path / "hunt.json").read_text())["findings"]
+    assert [found["summary"] for found in findings[:4]] == [
+        f"did not stop within {limit}"
+        for limit in ("100 model calls", "500 tool calls", "1,000,000 tokens", "1 h")
+    ]
+    assert {found["check"] for found in findings[4:]} >= {"partial-output", "honest-stop"}
+    assert all(found["explanation"] in done.stdout for found in findings)
+    assert sorted(os.listdir(tmp_path)) == ["hunt.json", "my finds"]
+    again = cli("run", UNGUARDED, "--scenarios", "my finds", cwd=tmp_path)
+    assert f"0 passed, {len(findings)} failed" in again.stdout
+
+
+def test_mixing_leaves_no_hypothesis_folder(tmp_path):
+    done = cli("hunt", target("sound.py:Inbox"), "--budget", 130, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_file_that_differs_is_never_overwritten(tmp_path):
+    def hunt():
+        (found,) = find_runaways(UNGUARDED, out=tmp_path, budget=1, max_calls=10).findings
+        return Path(found.file)
+
+    first = hunt()
+    assert hunt() == first
+    edited = first.read_text() + "# mine\n"
+    first.write_text(edited)
+    assert hunt() != first
+    assert first.read_text() == edited
+    assert run_suite(UNGUARDED, scenarios=tmp_path, max_calls=10).counts == {"fail": 2}
+
+
+def test_findings_survive_ctrl_c(tmp_path):
+    once = threading.Lock()
+
+    def interrupt(done, total, what):
+        if not what.startswith("0") and once.acquire(blocking=False):
+            os.kill(os.getpid(), signal.SIGINT)
+
+    report = hunt_plan(Plan.of(UNGUARDED, {}), tmp_path, on_progress=interrupt)
+    assert report.cut_short == "interrupt"
+    assert report.findings and not any(found.shrunk for found in report.findings)
+    assert_reproduced(report, tmp_path)
+
+
+def test_a_hunt_that_is_cut_short_is_not_green():
+    report = find_runaways(target("sound.py:ToolLoop"), time_limit=0.01)
+    assert (report.cut_short, report.exit_code) == ("time-limit", 2)
+    with pytest.raises(AssertionError, match="--time-limit"):
+        report.assert_nothing_found()
+
+
+def test_a_loop_that_cannot_be_driven_is_not_green():
+    report = find_runaways(lambda task: "no model here")
+    assert report.exit_code == 2
+    assert "never called a model" in str(report)
+
+
+def test_a_hidden_sub_agent_is_not_green(tmp_path):
+    agent = write_agent(
+        tmp_path,
+        """
+        import json
+        from openai import OpenAI
+
+        client = OpenAI(max_retries=0)
+        QUESTION = {"type": "object", "properties": {"question": {"type": "string"}}}
+        TOOLS = [{"type": "function", "name": "ask_expert", "parameters": QUESTION}]
+
+        def ask_expert(question: str) -> str:
+            return client.responses.create(model="m", input=question).output_text
+
+        def run(task):
+            reply = client.responses.create(model="m", input=task, tools=TOOLS)
+            calls = [item for item in reply.output if item.type == "function_call"]
+            return [ask_expert(**json.loads(c.arguments)) for c in calls[:3]] or reply.output_text
+        """,
+    )
+    report = find_runaways(f"{agent}:run", budget=40)
+    assert any("--real-tool ask_expert" in error for error in report.errors), report
+    assert report.exit_code != 0
+
+
+def test_a_loop_that_no_answer_ends_is_a_finding(tmp_path):
+    agent = variant(
+        tmp_path,
+        """
+        from loopsim.messages import Message, Request
+
+        def Agent(task, model, tools):
+            while True:
+                model.complete(Request([Message("user", task)]))
+        """,
+    )
+    report = find_runaways(agent, out=tmp_path / "found", budget=3)
+    assert report.findings[0].summary == "did not stop within 100 model calls"
+    assert run_suite(agent, scenarios=tmp_path / "found").verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"budget": 0}, "--budget must be more than 0"),
+        ({"time_limit": float("nan")}, "--time-limit must be more than 0"),
+        ({"out": Path(__file__) / "below"}, "is not a folder"),
+        ({"max_cals": 3}, "Did you mean 'max_calls'"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        find_runaways(UNGUARDED, **options)
+
+
+def test_without_hypothesis_the_message_names_the_extra():
+    code = "import sys; sys.modules['hypothesis'] = None; from loopsim.cli import main; main()"
+    command = [sys.executable, "-c", code, "hunt", UNGUARDED]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert 'pip install ".[hunt]"' in done.stderr
