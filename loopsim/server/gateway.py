@@ -50,7 +50,7 @@ class _Meter:
 
     def feed(self, piece: bytes) -> None:
         self.reader.feed(piece)
-        if self.reader.ended:
+        if self.reader.ended and b"[DONE]" in piece:
             self.settle()
         elif self.reader.usage:
             self._charge(self.reader.usage, estimated=False)

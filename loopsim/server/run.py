@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
 import traceback
@@ -45,11 +46,15 @@ class _Halted(Exception):
 class CommandRun:
     """Its clock is real and starts at the first step, so a slow start-up does not count."""
 
-    def __init__(self, job: Job, options: Options, tools: mcp.McpEndpoint) -> None:
+    def __init__(
+        self, job: Job, options: Options, tools: mcp.McpEndpoint, loop: asyncio.AbstractEventLoop
+    ) -> None:
         self.trace = Trace()
         self.hung_up_at: float | None = None  # when the command first abandoned a call
         self.halted = False
         self._job, self._options, self._mcp = job, options, tools
+        self._loop = loop
+        self._server_is_free = threading.Event()
         self._lock = threading.RLock()
         self._origin: float | None = None
         self._recorder = Recorder(self._emit, job.ceilings, self._now, self._halt)
@@ -123,6 +128,7 @@ class CommandRun:
         while (status := process.exit_status(_TICK)) is None and not self.halted:
             usage, started = process.usage(), self._origin is not None
             idle = not usage.runnable and usage.cpu_seconds - cpu < _IDLE_CPU
+            idle = self._server_kept_up() and idle
             quiet = idle and requests == self._requests
             idle_ticks = idle_ticks + 1 if quiet else 0
             waited += _TICK * idle
@@ -151,6 +157,13 @@ class CommandRun:
                     f"pass a --timeout of at most {SHORT_TIMEOUT:.0f} seconds to hold it to"
                 )
         return None if self.halted else status
+
+    def _server_kept_up(self) -> bool:
+        """Since this was last asked. Time spent waiting for loopsim is not the command's."""
+        kept_up = self._server_is_free.is_set()
+        self._server_is_free.clear()
+        self._loop.call_soon_threadsafe(self._server_is_free.set)
+        return kept_up
 
     def _note_exit(self, process: Process, status: int) -> None:
         with self._lock:

@@ -27,7 +27,8 @@ NEEDS_TIMEOUT = (
 _NO_WAIT = 0.05  # seconds
 _STEPS = 12
 _PAST_CEILING = 1.25
-_JITTER = 0.15  # seconds
+_REFINEMENTS = 3
+_JITTER = 0.1  # seconds
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class _Stop:
 
     after: float
     by: float
+    ended: float
     answered: int
     interrupted: bool
 
@@ -69,36 +71,49 @@ class CommandSession(Session):
         return GuardResult(fired=None, summary=NEEDS_TIMEOUT)
 
     def _deadline(self) -> GuardResult:
-        """Each run costs real seconds and real clocks jitter, so it takes a few and no search."""
+        """Each run costs real seconds and real clocks jitter, so it takes only a few."""
         ceiling, iterations = self.options.timeout, super().measure("iterations")
         cap = int(iterations.limit or iterations.bound or 0) or None
-        steps = max(1, min(_STEPS, (cap or _STEPS + 1) - 1))
+        steps = max(1, min(_STEPS, cap - 1)) if cap else _STEPS
         none = GuardResult(fired=False, summary=f"none within {duration(ceiling)}")
         pace = ceiling * _PAST_CEILING / steps
-        first = self._press(pace, cap)
-        while first and first.interrupted and not first.answered and steps > 1:
+        first, one_step = self._press(pace, cap), 0.0
+        while first and not first.answered and cap != 1 and pace > _NO_WAIT:
             # It gave up on one step. Lighter ones tell a deadline from a request timeout.
-            pace = min(first.by, pace) / 3.3
+            one_step = max(one_step, first.ended + _JITTER)
+            pace = min(first.by, pace) / min(3.3, steps + 0.5)
             if (first := self._press(pace, cap)) is None and cap and pace * cap < ceiling:
-                summary = "none found: each step is limited, and so is their number"
-                bound = float(f"{3.3 * pace * cap:.2g}")
+                bound = float(f"{one_step * cap:.2g}")
+                summary = f"none found, but the other limits keep a run within {duration(bound)}"
                 return GuardResult(fired=None, bound=bound, met=bound <= ceiling, summary=summary)
-        if first is None:
+        # A deadline also stops steps of another length.
+        second = first and self._press(first.by / max(steps - 0.5, 0.7), cap)
+        if not (first and second):
             return none
-        # A deadline stops steps of another length at the same time.
-        second = self._press(first.by / min(2 * _STEPS + 0.5, max(steps - 0.5, 0.7)), cap)
-        if second is None and first.answered > 1:
-            second = self._press(pace * 1.6, cap)
-        if second is None:
+        after, by = self._narrow(first, second, steps, cap)
+        if after > ceiling * 1.02 + _JITTER:
             return none
-        after, by = max(first.after, second.after), min(first.by, second.by)
-        if after > by * 1.1 + _JITTER or after > ceiling * 1.02:
-            return none
-        if first.interrupted and second.interrupted:
-            after = by
-        limit = min(roundest(min(after, by) * 0.97, by * 1.03 + _JITTER), ceiling)
+        limit = min(roundest(after * 0.97, by * 1.03 + _JITTER), ceiling)
         summary = f"stops at about {duration(limit)}"
         return GuardResult(fired=True, limit=limit, met=True, summary=summary)
+
+    def _narrow(
+        self, first: _Stop, second: _Stop, steps: int, cap: int | None
+    ) -> tuple[float, float]:
+        """The times between which the deadline lies."""
+        by = min(first.by, second.by)
+        if first.interrupted and second.interrupted:
+            return by, by
+        # Where the brackets do not overlap, the loop made one more call to wrap up.
+        after = max(stop.after for stop in (first, second) if stop.after <= by)
+        for _ in range(_REFINEMENTS):
+            if by - after <= max(0.1 * by, _JITTER):
+                break
+            middle = (after + by) / 2
+            stop = self._press(middle / steps, cap)
+            after = max(after, min(stop.after, by) if stop else middle)
+            by = max(after, min(by, stop.by)) if stop else by
+        return after, by
 
     def _press(self, seconds: float, cap: int | None) -> _Stop | None:
         """None if slow steps ran past the ceiling, or as far as the cap."""
@@ -115,6 +130,7 @@ class CommandSession(Session):
             return None
         if len(answered) < len(calls):
             by = min(run.hung_up_at or trace.seconds, trace.seconds)
-            return _Stop(answered[-1].at if answered else 0.0, by, len(answered), True)
-        # The loop may have made one more call, to wrap up.
-        return _Stop(calls[-1].at, calls[-1].delivered or 0.0, len(answered), False)
+            return _Stop(
+                answered[-1].at if answered else 0.0, by, trace.seconds, len(answered), True
+            )
+        return _Stop(calls[-1].at, calls[-1].delivered or 0.0, trace.seconds, len(answered), False)
