@@ -77,7 +77,7 @@ def guard_finding(guard: GuardResult) -> str:
     """What was found, and how that stands with the requirements and the baseline."""
     if guard.regression:
         return f"{guard.summary} ({guard.regression})"
-    if guard.met or guard.fails:
+    if guard.met or guard.fails or (guard.fired is None and not guard.required):
         return guard.summary
     return f"{guard.summary} ({'known from the baseline' if guard.required else 'not required'})"
 
