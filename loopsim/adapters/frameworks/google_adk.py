@@ -65,11 +65,11 @@ class GoogleADK(Framework):
             return None
         body = getattr(tool, "func", tool.run_async)
         code = getattr(body, "__code__", None)
-        if code and not code.co_freevars and (names := _names_in(code)) <= _STEERING:
-            if "transfer_to_agent" in names:
-                return FoundTool(tool.name, ToolKind.HANDOFF)
-            if "escalate" in names:
-                return FoundTool(tool.name, ToolKind.OUTPUT)
+        names = _names_in(code) if code else set()
+        if code and names & {"transfer_to_agent", "escalate"}:
+            kind = ToolKind.HANDOFF if "transfer_to_agent" in names else ToolKind.OUTPUT
+            only_steers = names <= _STEERING and not code.co_freevars
+            return FoundTool(tool.name, kind, runs=() if only_steers else (body,))
         return FoundTool(tool.name, bodies=(body,))
 
 

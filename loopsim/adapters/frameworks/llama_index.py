@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
@@ -41,6 +42,10 @@ class LlamaIndex(Framework):
         "handler.cancel_run()",
         "partial-output": "keep the ToolCallResult events from handler.stream_events()",
     }
+
+    def warm(self) -> None:
+        """Load the vocabulary once. Each run's memory would otherwise do it."""
+        import_module("llama_index.core.utils").get_tokenizer()
 
     async def start(self, launch: Launch) -> Any:
         handler = launch.target.run(user_msg=launch.task, **launch.arguments)

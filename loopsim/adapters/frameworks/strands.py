@@ -21,6 +21,8 @@ class Strands(Framework):
     packages = ("strands",)
     runnable_classes = ("strands.agent.agent:Agent", "strands.multiagent.base:MultiAgentBase")
     tool_classes = ("strands.types.tools:AgentTool",)
+    # Its default model is on Bedrock, whose client would ask the machine for real credentials.
+    environment: ClassVar = {"AWS_EC2_METADATA_DISABLED": "true"}
     fixes: ClassVar = {
         "iterations": 'pass limits={"turns": ...} to the call',
         "tokens": 'pass limits={"total_tokens": ...} to the call',
