@@ -132,7 +132,8 @@ LOOP = """
             if not (action := re.search(r"^Action: (\\w+): (.*)$", text, re.M)):
                 return text.partition("Answer:")[2]
             seen = "Observation: " + ACTIONS[action[1]](action[2])
-            history += [{{"role": "assistant", "content": text}}, {{"role": "user", "content": seen}}]
+            history.append({{"role": "assistant", "content": text}})
+            history.append({{"role": "user", "content": seen}})
         raise RuntimeError("out of turns", history)
 """
 PAUSE = "e.g. search: moons\nAction: search: Io\nPAUSE\nObservation: Jupiter\nAnswer: Jupiter"

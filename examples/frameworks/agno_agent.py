@@ -26,11 +26,11 @@ async def own_guards(task: str) -> dict[str, object]:
     calls, results = [], []
 
     # tool_call_limit refuses further tools but goes on asking the model, so a hook does the count.
-    async def count_calls(function_name, function_call, arguments):
+    def count_calls(function_name, function_call, arguments):
         calls.append(function_name)
         if len(calls) > 25:
             raise StopAgentRun("too many tool calls")
-        results.append(result := await function_call(**arguments))
+        results.append(result := function_call(**arguments))
         return result
 
     try:

@@ -15,7 +15,6 @@ from research_tools import INSTRUCTIONS, save_note, search
 
 from loopsim.guards import Budget, guard_client
 
-
 MODEL = "gpt-5-mini"
 
 

@@ -9,6 +9,7 @@ import httpx2
 from openai import AsyncOpenAI
 from research_tools import INSTRUCTIONS, save_note, search
 from strands import Agent, tool
+from strands.agent.conversation_manager import NullConversationManager
 from strands.models.openai import OpenAIModel
 
 from loopsim.guards import Budget, guard_client
@@ -16,16 +17,16 @@ from loopsim.guards import Budget, guard_client
 TOOLS = [tool(search), tool(save_note)]
 
 
-def researcher(client: AsyncOpenAI | None = None) -> Agent:
+def researcher(client: AsyncOpenAI | None = None, **options) -> Agent:
     model = OpenAIModel(client, model_id="gpt-5-mini")
-    return Agent(model, tools=TOOLS, system_prompt=INSTRUCTIONS)
+    return Agent(model, tools=TOOLS, system_prompt=INSTRUCTIONS, **options)
 
 
 default = researcher()
 
 
 async def own_guards(task: str) -> dict[str, object]:
-    agent = researcher()
+    agent = researcher(conversation_manager=NullConversationManager())  # or old work is dropped
     try:
         async with asyncio.timeout(1800):
             result = await agent.invoke_async(task, limits={"turns": 25, "total_tokens": 500_000})

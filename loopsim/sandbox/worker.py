@@ -7,10 +7,12 @@ with a `warm` file is preloaded. Each is answered with its name and a status.
 from __future__ import annotations
 
 import faulthandler
+import inspect
 import os
 import pickle
 import shutil
 import signal
+import ssl
 import sys
 import traceback
 from collections.abc import Callable
@@ -19,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NoReturn
 
+from loopsim.adapters.frameworks import loaded_frameworks
 from loopsim.errors import UsageError
 from loopsim.sandbox import warming
 from loopsim.sandbox.clock import real
@@ -28,7 +31,7 @@ from loopsim.sandbox.recorder import EventFile
 from loopsim.sandbox.run import Run
 from loopsim.sandbox.settings import Setup
 from loopsim.sandbox.tools import heap
-from loopsim.trace import Unusable
+from loopsim.trace import Loaded, Unusable
 
 Mode = Literal["target", "libraries", "spawn"]  # what is loaded before a run's process exists
 READY, UNFIT = 0, 1
@@ -59,7 +62,11 @@ def _made(folder: Path) -> Path:
 def _run(process: Process, folder: Path) -> NoReturn:
     try:
         process.settle(folder, "run")
-        Run(process, pickle.loads((folder / "job").read_bytes()), folder).execute()
+        job = pickle.loads((folder / "job").read_bytes())
+        if job.simulation is None and not process.setup.allows_real_io:
+            # Nothing will be verified, and some frameworks reread every certificate for each call.
+            ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # type: ignore[method-assign]
+        Run(process, job, folder).execute()
     except BaseException:
         _report_crash(folder)
 
@@ -100,7 +107,7 @@ class _Server:
         if (folder / "job").exists():
             self._fork(folder)
         else:
-            self._load(folder, partial(warming.warm, pickle.loads((folder / "warm").read_bytes())))
+            self._load(folder, partial(_warm, pickle.loads((folder / "warm").read_bytes())))
             self._answer(folder.name, self._fitness)
 
     def _load(self, folder: Path, load: Callable[[], None]) -> None:
@@ -174,6 +181,14 @@ class _Server:
             os.waitpid(pid, 0)
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._process.end()
+
+
+def _warm(loaded: Loaded) -> None:
+    warming.warm(loaded)
+    inspect.getmodule(_warm.__code__)  # this indexes every module, as reading a tool's source does
+    for framework in loaded_frameworks():
+        with suppress(Exception):
+            getattr(framework, "warm", lambda: None)()
 
 
 def _open_descriptors() -> set[str]:

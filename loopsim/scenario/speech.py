@@ -68,6 +68,9 @@ class Voice:
         if step.route is not None and not finishing:
             offered = candidate_cues(speaker.request, speaker.statuses)
             cues += tuple(c for c in offered if step.route == (c.value if c.field else c.word))[:1]
+        if finishing and _has_just_called_one(request, cues):
+            # The tool took effect but did not end the turn, so a closing word is due.
+            cues = tuple(cue for cue in cues if not cue.tool)
         speech = self._in_form(speaker, request, step, random, cues, words)
         if step.text is not None and len(step.text) >= SHORTEST_PHRASE:
             marker = step.text[:LONGEST_PHRASE]  # a draft all the same
@@ -121,6 +124,7 @@ class Voice:
         if said is not None and (speaker.react or (tool and _takes_the_answer(tool))):
             words = said
         if tool is None and speaker.react:
+            malformed |= step.form == "invalid"
             return Speech(words if malformed else speaker.react.answer(phrase(random, 4), words))
         schema = tool.parameters if tool else asked_schema(request)
         if request.output_schema is None and tool is None and said is not None:
@@ -148,6 +152,13 @@ class Voice:
         fixed = reviews.judged_fields(schema, self._defects)
         fixed |= {cue.field: cue.value for cue in cues if cue.field}
         return Instance(schema, random, text=lambda: words, fixed=fixed, steady=True).build()
+
+
+def _has_just_called_one(request: Request, cues: Cues) -> bool:
+    if len(request.messages) < 2 or request.messages[-1].role != "tool":
+        return False
+    called = {call.name for call in request.messages[-2].tool_calls}
+    return any(cue.tool in called for cue in cues)
 
 
 def _template_for(request: Request, cues: Cues, words: str) -> str | None:

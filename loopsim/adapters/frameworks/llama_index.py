@@ -22,7 +22,8 @@ def _own_vocabularies() -> dict[str, str]:
         return {}
     roots = spec.submodule_search_locations or ()
     folders = (os.path.join(root, "core", "_static", "tiktoken_cache") for root in roots)
-    return {"TIKTOKEN_CACHE_DIR": folder for folder in folders if os.path.isdir(folder)}
+    folder = next(filter(os.path.isdir, folders), None)
+    return {"TIKTOKEN_CACHE_DIR": folder} if folder else {}
 
 
 class LlamaIndex(Framework):

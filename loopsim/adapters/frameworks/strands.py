@@ -29,7 +29,7 @@ class Strands(Framework):
         "time": "await invoke_async() inside asyncio.timeout(), or set a Graph's or Swarm's "
         "execution_timeout and node_timeout",
         "progress": "compare calls in an AfterToolCallEvent hook, and call agent.cancel()",
-        "partial-output": "hand back agent.messages",
+        "partial-output": "hand back agent.messages, which by default holds only the last 40",
     }
 
     def start(self, launch: Launch) -> Any:
