@@ -143,7 +143,7 @@ def _check_format(data: Any, shown: str, *, several: bool = False) -> None:
             "Upgrade loopsim, or write the baseline again."
         )
     if type(version) is not int or not (
-        (several and isinstance(data["targets"], list))
+        (several and isinstance(data["targets"], list) and data["targets"])
         if "targets" in data
         else data.keys() >= {"guards", "scenarios"}
     ):

@@ -21,6 +21,14 @@ FORMATS = ("json", "junit", "html", "markdown")
 _FILES = ("baseline", *FORMATS)
 _PATHS = ("scenarios", "allow_write", "cassette", *_FILES)
 _WHAT_TO_RUN = {"target": str, "command": list[str]}
+_WORDS = {
+    "int": "an integer",
+    "float": "a number",
+    "bool": "a boolean",
+    "string": "a string",
+    "list": "a list",
+    "dict": "a table",
+}
 
 Values = dict[str, Any]  # settings by their Python names, such as `max_calls`
 
@@ -257,14 +265,13 @@ def _check(values: Mapping[str, Any], kinds: Mapping[str, Any], where: str, noun
                 [value] if stands_for_list else value, strict=True
             )
         except ValidationError as error:
-            wanted = error.errors()[0]["msg"].removeprefix("Input ").replace("a valid ", "a ")
-            for python, toml in (
-                ("a integer", "an integer"),
-                ("an instance of Sequence", "a list"),
-            ):
-                wanted = wanted.replace(python, toml)
+            problem = error.errors()[0]
+            kind = problem["type"].removesuffix("_type")
+            wanted = _WORDS.get(
+                kind, "a list" if "Sequence" in problem["msg"] else "something else"
+            )
             raise UsageError(
-                f"{where}{key} {wanted}, not {error.errors()[0]['input']!r}."
+                f"{where}{key} should be {wanted}, not {problem['input']!r}."
             ) from None
 
 

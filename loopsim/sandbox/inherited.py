@@ -29,7 +29,6 @@ from loopsim.sandbox import references
 from loopsim.sandbox.environment import DUMMY_KEY, secrets_in
 from loopsim.sandbox.settings import Setup
 from loopsim.sandbox.tools import heap
-from loopsim.sandbox.user_code import is_user_module
 
 _CLOCKS = ("sleep", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
 _SHORTEST_KEY = 16  # a shorter secret may be a common word, which other strings hold too
@@ -183,7 +182,8 @@ def _thread_repairs(live: list[Any], reached: Mapping[int, Any]) -> list[Repair]
     # A condition has bound its lock's methods, so such a lock must stay.
     bound = {id(vars(each).get("_lock")) for each in _instances(live, threading.Condition)}
     locks = [item for key, item in reached.items() if type(item) in _LOCKS and key not in bound]
-    for lock, put in references.places_in(locks, reached.values()):
+    holders = [*reached.values(), *map(vars, references.user_modules().values())]
+    for lock, put in references.places_in(locks, holders):
         repairs.append(partial(_put_new, put, partial(renewed, lock)))
     return repairs
 
@@ -209,7 +209,11 @@ def _hide_strangers(reached: Mapping[int, Any]) -> None:
     heap._frozen = heap.Census(
         **{kind: [x for x in found if id(x) in reached] for kind, found in vars(census).items()}
     )
-    for name, module in list(sys.modules.items()):
-        if is_user_module(name) and id(vars(module)) not in reached:
+    # Tables of tools are looked for in the user's modules, so these show only what is in reach.
+    for name, module in references.user_modules().items():
+        if id(vars(module)) not in reached:
             sys.modules[name] = stand_in = ModuleType(name)
-            vars(stand_in).update(__getattr__=partial(getattr, module), __spec__=module.__spec__)
+            vars(stand_in).update(
+                {k: v for k, v in vars(module).items() if id(v) in reached or k.startswith("__")},
+                __getattr__=partial(getattr, module),
+            )

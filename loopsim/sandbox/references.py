@@ -15,14 +15,19 @@ from loopsim.sandbox.tools.heap import attributes_of
 from loopsim.sandbox.user_code import is_user_file, is_user_module
 
 _TEST_RUNNER = ("_pytest", "pluggy")  # its objects lead to every test in the session
+_REWRITTEN = "@pytest_ar"  # pytest puts this name in each test module
 
 Place = tuple[Any, Callable[[Any], object]]  # what is there now, and how to put another there
 
 
 def reachable_from(roots: list[Any]) -> dict[int, Any]:
-    """By id. The user's modules are followed, also through a later import; libraries' are not."""
-    own = {name: module for name, module in list(sys.modules.items()) if is_user_module(name)}
-    fence = _namespaces() - {id(vars(module)) for module in own.values()} | {id(sys.modules)}
+    """By id. The user's modules are followed, also through a later import; libraries' are not.
+
+    A test module holds many agents, so only the names that a function uses are followed there.
+    """
+    own = user_modules()
+    whole = {id(vars(module)) for module in own.values() if _REWRITTEN not in vars(module)}
+    fence = _namespaces() - whole | {id(sys.modules)}
     found: dict[int, Any] = {}
     level = [*roots, *contextvars.copy_context().values()]
     while level:
@@ -33,21 +38,29 @@ def reachable_from(roots: list[Any]) -> dict[int, Any]:
         level = gc.get_referents(*items)
         for item in items:
             if type(item) is FunctionType and is_user_file(item.__code__.co_filename):
-                level += _imported_by(item, own)
+                level += _named_by(item, own)
+            elif type(item) is ModuleType and _REWRITTEN in vars(item):
+                level += vars(item).values()
     return found
+
+
+def user_modules() -> dict[str, ModuleType]:
+    return {name: module for name, module in list(sys.modules.items()) if is_user_module(name)}
 
 
 def _is_dead_end(kind: type) -> bool:
     return kind is FrameType or str(vars(kind).get("__module__")).startswith(_TEST_RUNNER)
 
 
-def _imported_by(function: FunctionType, modules: dict[str, ModuleType]) -> list[ModuleType]:
+def _named_by(function: FunctionType, modules: dict[str, ModuleType]) -> list[Any]:
     words, codes = set(), [function.__code__]
     for code in codes:
         words |= {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
-    package = function.__globals__.get("__package__")
-    return [modules[name] for w in words for name in (w, f"{package}.{w}") if name in modules]
+    names = function.__globals__
+    package = names.get("__package__")
+    imported = [modules[name] for w in words for name in (w, f"{package}.{w}") if name in modules]
+    return imported + [names[name] for name in (names if "globals" in words else words & {*names})]
 
 
 def _namespaces() -> set[int]:
@@ -93,6 +106,10 @@ def places_in(items: Sequence[Any], holders: Iterable[Any]) -> Iterator[Place]:
             pairs, put = holder.items() if kind is dict else enumerate(holder), setitem
         elif kind is CellType:
             pairs, put = [("cell_contents", holder.cell_contents)], setattr
+        elif kind is staticmethod:
+            pairs, put = [(None, holder.__func__)], _set_static
+        elif kind is partial:
+            pairs, put = [(None, holder.func)], _set_partial
         elif issubclass(kind, tuple):
             continue
         else:
@@ -103,3 +120,11 @@ def places_in(items: Sequence[Any], holders: Iterable[Any]) -> Iterator[Place]:
 def _set_default(function: FunctionType, index: int, value: Any) -> None:
     defaults = function.__defaults__ or ()
     function.__defaults__ = (*defaults[:index], value, *defaults[index + 1 :])
+
+
+def _set_static(method: Any, _: None, function: Any) -> None:
+    method.__init__(function)
+
+
+def _set_partial(bound: Any, _: None, function: Any) -> None:
+    bound.__setstate__((function, bound.args, bound.keywords, vars(bound)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from typing import Literal, get_args
 
@@ -126,4 +127,5 @@ class Report(_Model):
             self.verdict = "pass"
 
     def to_json(self) -> str:
-        return self.model_dump_json(by_alias=True, indent=2) + "\n"
+        text = json.dumps(self.model_dump(by_alias=True), indent=2, ensure_ascii=False) + "\n"
+        return text.encode(errors="replace").decode()  # an agent's error may hold half a character
