@@ -3,22 +3,26 @@
 loopsim run examples/frameworks/anthropic_runner_agent.py:default
 """
 
+import asyncio
+from functools import wraps
+
 import httpx2
-from anthropic import Anthropic, beta_tool
+from anthropic import Anthropic, AsyncAnthropic, beta_async_tool, beta_tool
 from research_tools import INSTRUCTIONS, save_note, search
 
 from loopsim.guards import Budget, guard_client
 
-client = Anthropic()
+TOOLS = [beta_tool(search), beta_tool(save_note)]
+client, async_client = Anthropic(), AsyncAnthropic()
 guarded_client = Anthropic(http_client=guard_client(httpx2.Client()))
 
 
-def runner_for(task: str, client: Anthropic = client, **options):
+def runner_for(task: str, client=client, tools=TOOLS, **options):
     return client.beta.messages.tool_runner(
         model="claude-sonnet-5",
         max_tokens=4096,
         system=INSTRUCTIONS,
-        tools=[beta_tool(search), beta_tool(save_note)],
+        tools=tools,
         messages=[{"role": "user", "content": task}],
         **options,
     )
@@ -33,12 +37,22 @@ def default(task: str):
     return runner_for(task).until_done()
 
 
-def own_guards(task: str) -> dict[str, object]:
-    runner, results = runner_for(task, max_iterations=25), []
+def in_thread(tool):
+    @wraps(tool)
+    async def call(**arguments):
+        return await asyncio.to_thread(tool, **arguments)
+
+    return beta_async_tool(call)
+
+
+async def own_guards(task: str) -> dict[str, object]:
+    tools = [in_thread(search), in_thread(save_note)]
+    runner, results = runner_for(task, async_client, tools, max_iterations=25), []
     try:
-        for message in runner:
-            if message.stop_reason == "tool_use":
-                results.append(runner.generate_tool_call_response())
+        async with asyncio.timeout(1800):
+            async for message in runner:
+                if message.stop_reason == "tool_use":
+                    results.append(await runner.generate_tool_call_response())
     except Exception as error:
         return {"status": "stopped", "why": repr(error), "partial": results}
     return {"status": status_of(message), "answer": message.content, "partial": results}

@@ -63,6 +63,9 @@ class Framework:
     environment: ClassVar[Mapping[str, str]] = {}  # such as what turns telemetry off
     fixes: ClassVar[Mapping[str, str]] = {}  # its own option, by guard layer or by check
 
+    def warm(self) -> None:
+        """Do once, before forking, what every run would otherwise repeat."""
+
     def start(self, launch: Launch) -> Any:
         """Run the object. The result is a value, an awaitable, or a generator of either kind."""
         raise NotImplementedError

@@ -13,7 +13,10 @@ class AnthropicRunner(Framework):
     name = "Anthropic's tool runner"
     packages = (_RUNNER,)
     runnable_classes = (f"{_RUNNER}:BaseToolRunner",)
-    tool_classes = ("anthropic.lib.tools._beta_functions:BaseFunctionTool",)
+    tool_classes = tuple(
+        f"anthropic.lib.tools._beta_functions:{kind}FunctionTool"
+        for kind in ("Base", "BetaBuiltin", "BetaAsyncBuiltin")
+    )
     fixes: ClassVar = {
         "iterations": "pass max_iterations to tool_runner, and check the last stop_reason",
         "tokens": "iterate the runner, add up message.usage, and break",
@@ -32,4 +35,5 @@ class AnthropicRunner(Framework):
         return Recovery("runner.generate_tool_call_response(), as you iterate", list(history))
 
     def describe_tool(self, tool: Any) -> FoundTool:
-        return FoundTool(tool.name, bodies=(tool.func,), gates=((type(tool), "call"),))
+        body = getattr(tool, "func", None)  # a built-in tool, such as memory, has none
+        return FoundTool(tool.name, bodies=(body,), gates=((type(tool), "call"),))

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import re
-import typing
 from collections.abc import Iterator
-from types import CellType, FunctionType, MethodType, UnionType
 from typing import Any, ClassVar
 
 from loopsim.adapters.frameworks import (
-    TASK_NAMES,
     FoundTool,
     Framework,
     Launch,
     Recovery,
     loaded_classes,
 )
+from loopsim.adapters.frameworks._langgraph import first_state, needs_async
 from loopsim.contract import ToolKind
-from loopsim.errors import UsageError
 
 _GRAPH = ("langgraph.pregel:Pregel",)
 _COMMAND = ("langgraph.types:Command",)
@@ -28,8 +24,6 @@ _HANDOFF_PARTS = (
     "langgraph.types:Send",
     *(f"langchain_core.messages.{m.lower()}:{m}Message" for m in ("AI", "Human", "System", "Tool")),
 )
-_TASK_FIELDS = (*TASK_NAMES, "topic", "request")
-_LIMIT = re.compile(r"max|limit|budget|remaining|left|threshold|deadline|timeout")
 _RUN_OPTIONS = ("config", "context")
 
 
@@ -62,9 +56,9 @@ class LangChain(Framework):
             config["configurable"] = {"thread_id": "loopsim", **config.get("configurable", {})}
         states = launch.notes["states"] = {}
         # This is what `invoke` does, but for keeping the states on the way.
-        stream = graph.astream if _needs_async(graph) else graph.stream
+        stream = graph.astream if needs_async(graph) else graph.stream
         steps = stream(
-            _first_state(graph, launch.task, given), stream_mode="values", subgraphs=True, **options
+            first_state(graph, launch.task, given), stream_mode="values", subgraphs=True, **options
         )
 
         def keep(path: tuple[str, ...], state: Any) -> None:
@@ -149,90 +143,3 @@ def _output(graph: Any, state: Any) -> Any:
     if isinstance(graph.output_channels, str) or not isinstance(state, dict):
         return state
     return {n: v for n, v in state.items() if n in (*graph.output_channels, "__interrupt__")}
-
-
-def _first_state(graph: Any, task: str, given: dict[str, Any]) -> Any:
-    """The task where the state has room for it, and a blank for each field that is only kept."""
-    from langchain_core.messages import HumanMessage
-
-    schema = getattr(getattr(graph, "builder", None), "input_schema", None)
-    if schema is None:  # an @entrypoint
-        return given or task
-    if isinstance(graph.stream_channels_asis, str):  # the state is a bare list of messages
-        return [HumanMessage(task)]
-    hints = typing.get_type_hints(schema)
-    fields = {name: _plain(hint) for name, hint in hints.items() if name in graph.channels}
-    texts = [name for name, kind in fields.items() if kind is str and name not in given]
-    takers = [name for name in texts if name in _TASK_FIELDS]
-    takers = takers or [n for n in texts if set(n.split("_")) & set(_TASK_FIELDS)][:1]
-    state: dict[str, Any] = {}
-    if "messages" in fields:
-        item = _plain(next(iter(typing.get_args(hints["messages"])), None))
-        as_dict = {"role": "user", "content": task}
-        state["messages"] = [{str: task, dict: as_dict}.get(item) or HumanMessage(task)]
-    elif not (takers := takers or texts[:1]) and not given:
-        raise UsageError(
-            f"the graph's state has no field for the task; set {', '.join(fields)} with --arg"
-        )
-    state |= dict.fromkeys(takers, task)
-    for name in _required(schema):
-        kind, reduces = fields.get(name), hasattr(graph.channels.get(name), "operator")
-        if name not in state and not reduces and not _LIMIT.search(name):
-            if type(None) in typing.get_args(hints[name]):
-                state[name] = None
-            elif kind in (str, int, float, bool, list, dict):
-                state[name] = kind()
-    return state | given
-
-
-def _plain(hint: Any) -> Any:
-    if typing.get_origin(hint) in (typing.Union, UnionType):
-        return _plain(typing.get_args(hint)[0])
-    return typing.get_origin(hint) or hint
-
-
-def _required(schema: Any) -> list[str]:
-    if hasattr(schema, "__required_keys__"):
-        hints = typing.get_type_hints(schema, include_extras=True)
-        return [
-            n for n in hints if n in schema.__required_keys__ and "NotRequired" not in str(hints[n])
-        ]
-    parameters = inspect.signature(schema).parameters.values()
-    return [p.name for p in parameters if p.default is p.empty]
-
-
-def _needs_async(graph: Any) -> bool:
-    """Whether some node, tool, middleware or checkpointer works only when it is awaited."""
-    seen, queue = {id(graph)}, [graph]
-    for item in queue:
-        kind = type(item)
-        if kind is FunctionType:
-            parts = list(item.__closure__ or ())
-        elif kind in (dict, list, tuple, CellType, MethodType):
-            parts = gc.get_referents(item)
-        elif any(base.__name__ in _GRAPH_PARTS for base in kind.__mro__):
-            if _is_async_only(item):
-                return True
-            parts = [] if hasattr(item, "get_tuple") else gc.get_referents(item)
-        else:
-            continue
-        queue += [part for part in parts if id(part) not in seen]
-        seen.update(map(id, parts))
-    return False
-
-
-_GRAPH_PARTS = {"Runnable", "PregelNode", "AgentMiddleware", "BaseCheckpointSaver", "_TaskFunction"}
-_HOOKS = (
-    *("wrap_model_call", "wrap_tool_call"),
-    *(f"{when}_{what}" for when in ("before", "after") for what in ("model", "agent")),
-)
-
-
-def _is_async_only(item: Any) -> bool:
-    kind, held = type(item), getattr(item, "__dict__", {})
-    if hasattr(kind, "get_tuple"):
-        return kind.__name__.startswith("Async")
-    if hasattr(kind, "wrap_model_call"):
-        own = {n for base in kind.__mro__ if base.__name__ != "AgentMiddleware" for n in vars(base)}
-        return any(f"a{hook}" in own and hook not in own for hook in _HOOKS)
-    return held.get("func") is None and bool(held.get("afunc") or held.get("coroutine"))

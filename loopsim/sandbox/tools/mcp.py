@@ -91,7 +91,7 @@ class McpGate:
         if self._listed and name not in self._listed:
             return _text(f"Unknown tool: {name}", error=True)
         tools = self._listed.get(name, [{"inputSchema": {}}])
-        problems = [
+        problems: list[Any] = [
             next(Draft202012Validator(tool["inputSchema"]).iter_errors(arguments), None)
             for tool in tools
         ]
