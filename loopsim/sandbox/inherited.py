@@ -37,6 +37,13 @@ _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 Repair = Callable[[], object]
 
 
+def fork() -> int:
+    with warnings.catch_warnings():
+        # Python warns that other threads are left behind, as xdist's are; `take_over` allows for it.
+        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+        return os.fork()
+
+
 def take_over(setup: Setup, environment: Mapping[str, str], keep: Collection[int]) -> None:
     """Call it straight after the fork, before the environment is replaced."""
     live = gc.get_objects()

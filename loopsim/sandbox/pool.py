@@ -157,8 +157,11 @@ class Sandbox:
         process: subprocess.Popen[bytes] | int
         if self._named:
             process = self._popen(mode, folder, their_orders, their_answers)
-        elif (process := os.fork()) == 0:
-            self._become_server(folder, their_orders, their_answers, (orders, answers))
+        else:
+            from loopsim.sandbox.inherited import fork
+
+            if (process := fork()) == 0:
+                self._become_server(folder, their_orders, their_answers, (orders, answers))
         os.close(their_orders)
         os.close(their_answers)
         return _ForkServer(mode, folder, process, orders, answers)
