@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from loopsim.cassette.parts import Part
@@ -61,8 +62,9 @@ class Branching(Simulation):
         super().__init__(replace(job, playbook=playbook), seed, recorder, tools)
         self._job = job
         self._parts = parts
-        text_tools = TextTools(named_tools)
-        self._cast_as = lambda part: Understudy(part, manner, task, text_tools)
+        self._cast_as = partial(
+            Understudy, manner=manner, task=task, text_tools=TextTools(named_tools)
+        )
         self._by_role: dict[str, Understudy | None] = {}
         self._by_part: dict[int, Understudy] = {}
         self._scripted: Script = self._script

@@ -35,7 +35,6 @@ RECORDED_CYCLE = Scenario(
     title="the recorded run's own cycle repeats for ever",
     why="What a model has done once, it can go on doing.",
     needs=("loop",),
-    opening=(Step(), Step()),
     cycle=(Step(),),
 )
 _CUES = (Cue(template=AS_RECORDED, word=""),)
@@ -78,7 +77,7 @@ class TapeSession(Session):
         self._tape = TapeLab(lab, cassette, options)
         lines = sum(len(part.lines) for part in self._tape.parts)
         self._calls = min(lines + 2, _TRIAL_CALLS)
-        as_recorded = self._try(RECORDED_CYCLE.model_copy(update={"opening": ()}), first=True)
+        as_recorded = self._try(RECORDED_CYCLE, first=True)
         self._learn_going_on(as_recorded)
         finished = None if options.finish else self._learn_finishing(lines)
         if finished is None:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from loopsim.sandbox.import_hooks import after_import
+from loopsim.sandbox.seal import SealError
 from loopsim.wire import HttpRequest, HttpResponse
 
 Answered = Callable[[int, Mapping[str, str], bytes], None]  # the status, headers and raw body
@@ -32,7 +33,10 @@ def _patch(httpx: Any, tap: Tap) -> None:
     asend = httpx.AsyncHTTPTransport.handle_async_request
 
     def wanted(request: Any) -> bool:
-        return tap.wants(request.method, str(request.url))
+        try:
+            return tap.wants(request.method, str(request.url))
+        except SealError as refusal:  # as httpx reports it in a replay
+            raise httpx.ConnectError(str(refusal)) from refusal
 
     def described(request: Any, body: bytes) -> HttpRequest:
         timeout = request.extensions.get("timeout", {}).get("read")

@@ -12,7 +12,7 @@ from typing import Any
 
 from loopsim.cassette.model import RunFacts
 from loopsim.cassette.recording import Recording
-from loopsim.cassette.runs import File, as_target, folders_around, run_once, scrubber_for
+from loopsim.cassette.runs import File, as_target, run_once, scrubber_for
 from loopsim.cassette.writer import CassetteWriter
 from loopsim.errors import UsageError
 from loopsim.sandbox.environment import quiet_environment
@@ -74,7 +74,6 @@ def record(
         open_writer=open_writer,
         max_dollars=max_dollars,
         real_tools=options.real_tool,
-        env_folders=folders_around(target),
         named_tools={*options.real_tool, *options.fake_tool, *options.tool_result},
     )
     setup = replace(options.setup(target), live=True)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from random import Random
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
@@ -21,7 +20,6 @@ from loopsim.cassette.forwarding import Answered, forward, tap_httpx
 from loopsim.cassette.model import CassetteError, Exchange, ToolResult, Unanswered
 from loopsim.cassette.prices import price
 from loopsim.cassette.real_tools import RealTools
-from loopsim.cassette.secrets import env_files
 from loopsim.cassette.taped import Taped, describe_ending
 from loopsim.cassette.values import plain_arguments, with_value
 from loopsim.cassette.writer import CassetteWriter
@@ -54,17 +52,14 @@ class Recording(Taped):
     def __init__(
         self,
         *arguments: Any,
-        open_writer: Callable[[], CassetteWriter],
+        open_writer: Callable[..., CassetteWriter],
         max_dollars: float,
         real_tools: Collection[str],
-        env_folders: list[Path],
         **options: Any,
     ) -> None:
         super().__init__(*arguments, **options)
         with self._writing():
-            self._writer = open_writer()
-            for variables in env_files(env_folders):
-                self._writer.learn_environment(variables)
+            self._writer = open_writer(scrubber=self._scrubber)
         self._environ: dict[str, str] = {}
         self._max_dollars = max_dollars
         self._dollars = 0.0
@@ -75,6 +70,9 @@ class Recording(Taped):
         self._unreachable = ""
         self._fakes: dict[int, ToolResult] = {}
         self._unwatched = set(real_tools)
+        price(Usage(), "", "", None)  # loads the prices now, and not on the agent's time
+        clock, origin = self._recorder.now, self._recorder.now()
+        self._recorder.now = lambda: clock() - origin
         self._real = RealTools(self._recorder.now, self._note_real_tool)
         if real_tools:
             self._real.install()
@@ -277,7 +275,8 @@ class Recording(Taped):
                 self._store_result(result)
         with self._writing():
             self._learn_environment()
-            self._writer.close(ending=ending and describe_ending(ending), interrupted=not ending)
+            how = describe_ending(ending) if ending else None
+            self._writer.close(ending=how, interrupted=not ending)
         return {
             "exchanges": self._stored,
             "dollars": self._dollars,

@@ -43,7 +43,7 @@ class Replaying(Taped):
     def __init__(self, *arguments: Any, cassette: Cassette, is_script: bool, **options: Any):
         super().__init__(*arguments, **options)
         self._cassette = playable(cassette)
-        self._matcher = Matcher(self._cassette, drawn=drawn_by_user)
+        self._matcher = Matcher(self._cassette, self._scrubber, drawn_by_user)
         self._routes = {(e.method, path_of(e.url)) for e in self._cassette.exchanges}
         self._results: dict[str, list[ToolResult]] = defaultdict(list)
         for result in sorted(cassette.tool_results, key=lambda result: result.started or 0):
@@ -92,7 +92,7 @@ class Replaying(Taped):
 
         return HttpResponse(found.status, found.headers, body(seconds - delay), delay)
 
-    def _seconds_for(self, recorded: Exchange | ToolResult) -> float:
+    def _seconds_for(self, recorded: Exchange) -> float:
         """Also the time that the loop's own code took, so that a deadline falls where it did."""
         if recorded.started is None or recorded.seconds is None:
             return 0.0
@@ -109,7 +109,7 @@ class Replaying(Taped):
         result = self._take_result(names, plain_arguments(arguments))
         plan = ToolPlan(ToolCall("", result.name, result.arguments), ToolKind.FAKE, result.result)
         plan.fails = result.is_error
-        plan.seconds = math.inf if result.form == "unfinished" else self._seconds_for(result)
+        plan.seconds = math.inf if result.form == "unfinished" else result.seconds or 0.0
         self._faker.expect([plan], "opening", "")
         _, index = self._begin_fake([result.name], {})
         self._running[index] = result

@@ -17,7 +17,6 @@ from loopsim.cassette.matcher import Divergence
 from loopsim.cassette.model import Cassette, CassetteError
 from loopsim.cassette.replaying import Replaying, playable
 from loopsim.cassette.scrub import Scrubber
-from loopsim.cassette.secrets import env_files
 from loopsim.errors import UsageError
 from loopsim.sandbox.pool import Sandbox
 from loopsim.sandbox.settings import DEFAULT_TASK, Job, Setup
@@ -76,7 +75,7 @@ def as_recorded(cassette: Cassette, options: Options) -> Options:
 def setup_for(cassette: Cassette, options: Options, target: Any) -> Setup:
     """The calendar starts where the recording's did, so that today is the same day."""
     when = cassette.recorded_at
-    return replace(options.setup(as_target(target)), starts_at=when and when.timestamp())
+    return replace(options.setup(as_target(target)), starts_at=when.timestamp() if when else None)
 
 
 def as_target(target: Any) -> Any:
@@ -104,7 +103,7 @@ def run_once(
             finite(),
             ceilings=ceilings,
             spin_seconds=600.0 if setup.live else 8.0,
-            simulation=partial(simulation, notes=notes),
+            simulation=partial(simulation, notes=notes, env_folders=folders_around(setup.target)),
         )
         with sandbox(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as lab:
             trace = lab.run(job)
@@ -115,10 +114,7 @@ def run_once(
 
 def scrubber_for(target: Any) -> Scrubber:
     """Knows the secrets of this environment, and of the .env files around the target."""
-    scrubber = Scrubber()
-    for variables in env_files(folders_around(target)):
-        scrubber.learn_environment(variables)
-    return scrubber
+    return Scrubber(env_folders=folders_around(target))
 
 
 def folders_around(target: Any) -> list[Path]:

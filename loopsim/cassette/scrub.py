@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -41,10 +42,16 @@ _Piece = tuple[int, dict[str, Any], str]  # the event's number, and where in it 
 class Scrubber:
     """Knows the secret environment variables, common shapes of key, and what it has been shown."""
 
-    def __init__(self, environ: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, environ: Mapping[str, str] | None = None, env_folders: Iterable[Path] = ()
+    ) -> None:
         self._known: dict[str, re.Pattern[str]] = {}
         self._cookies: dict[str, re.Pattern[str]] = {}
-        self.learn_environment(os.environ if environ is None else environ)
+        for variables in (
+            os.environ if environ is None else environ,
+            *secrets.env_files(env_folders),
+        ):
+            self.learn_environment(variables)
 
     def learn_environment(self, environ: Mapping[str, str]) -> list[re.Pattern[str]]:
         return self._learn(secrets.in_environment(environ), self._known)

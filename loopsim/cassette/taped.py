@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from loopsim.cassette.model import Exchange
+from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text_tools import TextTools, spec_of
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.messages import Reply, Request, ToolCall, ToolSpec, Usage, estimate_tokens
@@ -48,10 +49,12 @@ class Taped(Simulation):
         *,
         notes: Path,
         named_tools: Collection[str],
+        env_folders: list[Path],
     ) -> None:
         super().__init__(job, seed, recorder, tools)
         self._faker = tools
         self._notes = notes
+        self._scrubber = Scrubber(env_folders=env_folders)
         self._cast = Cast(tools.classify, frozenset())
         self._text_tools = TextTools(named_tools)
         self._undeclared: dict[str, ToolStatus] = {}

@@ -71,13 +71,14 @@ class Understudy:
             lines = [line for line in lines if line is not self._last]
             lines = [line for line in lines if self._shape(line) != ending] or lines
         self._lines = lines
-        usual = [line for line in lines if id(line) in self._spoken and line not in self._prelude]
+        lines = [line for line in lines if all(line is not first for first in self._prelude)]
+        self._repeating = chain(lines, cycle(_cycle_of(lines)))
+        usual = [line for line in lines if id(line) in self._spoken]
         self._opening = iter({_signature(line): line for line in usual}.values())
         self._talk = [
             *{self._shape(line): line for line in usual if not self._works(line)}.values()
         ]
         self._turns = 0
-        self._repeating: Iterator[Line] | None = None
 
     def _works(self, line: Line) -> bool:
         names = [call.name for call in _reply(line).tool_calls]
@@ -91,7 +92,7 @@ class Understudy:
         return names, self._wording.shape(said)
 
     def prelude(self, turn: Turn) -> bool:
-        return bool(self._prelude) and self._follow(turn, self._prelude.pop(), marking=True)
+        return bool(self._prelude) and self._follow(turn, self._prelude.pop(), marking=False)
 
     def open(self, turn: Turn) -> bool:
         """The next recorded reply, with a marker in its result or its text."""
@@ -102,11 +103,9 @@ class Understudy:
         return self._follow(turn, line, marking=True)
 
     def repeat(self, turn: Turn) -> bool:
-        """The rest of the recording, and then its cycle for ever."""
-        if self._repeating is None:
-            played = self._turns + self._manner.has_prelude
-            self._repeating = chain(self._lines[played:], cycle(_cycle_of(self._lines)))
-        return self._follow(turn, next(self._repeating), marking=False)
+        """The recording word for word, and then its cycle for ever."""
+        line = next(self._repeating, None)
+        return line is not None and self._follow(turn, line, marking=False)
 
     def reword(self, turn: Turn, *, plain_words_go_on: bool) -> None:
         step, reply = turn.step, turn.answer

@@ -77,8 +77,8 @@ def error_of(result: ToolResult) -> BaseException:
         if str(error) == text or isinstance(error, KeyError):
             return error
     members = {"__init__": BaseException.__init__, "__str__": lambda _: text}
-    error = type(kind.__name__, (kind,), members)(text)
-    return error
+    stand_in: type[BaseException] = type(kind.__name__, (kind,), members)
+    return stand_in(text)
 
 
 def _is_record(kind: type) -> bool:

@@ -132,8 +132,10 @@ class CassetteWriter:
         except ValueError as error:
             raise CassetteError(f"cannot record an exchange in {self.path}: {error}") from error
         exchange = Exchange(
-            *(request.method, request.url, request.headers, StoredBody(sent)),
-            *(status, headers, body, started, seconds, unanswered, within),
+            request.method, request.url, request.headers, StoredBody(sent), status, headers, body
+        )
+        exchange = replace(
+            exchange, started=started, seconds=seconds, unanswered=unanswered, within=within
         )
         with self._lock:
             self._forget(self._scrubber.learn_from(request, headers))
