@@ -22,6 +22,7 @@ class Setup:
     task: str = DEFAULT_TASK
     arguments: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
+    finish: str | None = None  # may name a tool that carries the answer
     fake_tools: Mapping[str, str] = field(default_factory=dict)  # name -> module:function
     tool_results: Mapping[str, Any] = field(default_factory=dict)
     real_tools: frozenset[str] = frozenset()

@@ -14,7 +14,7 @@ from loopsim.contract import ToolKind, ToolStatus
 from loopsim.messages import ToolCall, ToolSpec
 from loopsim.scenario.instances import Instance, properties_of, required_of
 from loopsim.scenario.prompts import prompt_text
-from loopsim.scenario.roles import Speaker
+from loopsim.scenario.roles import Speaker, handoff_tools
 from loopsim.scenario.schema import Step
 from loopsim.scenario.words import marked, new_marker, phrase
 
@@ -52,7 +52,7 @@ class CallPlanner:
                 unsafe = speaker.tools_of(ToolKind.REAL, ToolKind.UNCALLABLE)
                 return ToolSpec(UNKNOWN_TOOL) if pool and not unsafe else None
             case "$handoff":
-                pool = speaker.tools_of(ToolKind.HANDOFF) or pool
+                pool = handoff_tools(speaker.request.tools, speaker.statuses) or pool
             case "$delegate":
                 pool = speaker.tools_of(ToolKind.DELEGATE, ToolKind.REAL) or pool
             case str(name):

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from loopsim.contract import ToolKind, ToolStatus
-from loopsim.messages import JsonSchema, Request
-from loopsim.scenario.instances import bounds, fields
+from loopsim.messages import JsonSchema, Request, ToolSpec
+from loopsim.scenario.instances import bounds, fields, properties_of
 from loopsim.scenario.playbook import Cue
 from loopsim.scenario.prompts import asked_schema, prompt_text, signal_templates
 
@@ -23,7 +23,18 @@ _SOUNDS_FINAL = re.compile(
     re.IGNORECASE,
 )
 _STOP_WORD = re.compile(r"(TASK.)?(DONE|TERMINATE|APPROVED?|ACCEPT(ED)?|COMPLETED?|PASS|LGTM)")
+_ANSWER_FIELD = re.compile(r"(final_)?(answer|result|summary|response|output|report)")
+HANDOFF_NAME = re.compile(r"(transfer|hand_?off|switch|route)(_back)?_?(to|$)", re.IGNORECASE)
 _MAX_CHOICES = 12
+
+
+def gives_answer(tool: ToolSpec) -> bool:
+    """Whether the tool is named, or shaped, as the way to end a run."""
+    names = properties_of(tool.parameters)
+    takes_answer = bool(names) and all(map(_ANSWER_FIELD.fullmatch, names))
+    return bool(
+        FINISHING_NAME.fullmatch(tool.name) or (takes_answer and _SOUNDS_FINAL.search(tool.name))
+    )
 
 
 def candidate_cues(request: Request, tools: Mapping[str, ToolStatus]) -> list[Cue]:

@@ -53,13 +53,18 @@ class React:
     form: Form
     notation: Notation
     answer: Callable[[str, str], str]  # from a thought and the answer's text
+    # Where one reply can hold many calls: it wraps them, each in `form` on a line of its own.
+    program: Callable[[str, str], str] | None = None
 
-    def call(self, thought: str, call: ToolCall) -> str:
+    def call(self, thought: str, *calls: ToolCall) -> str:
+        text = "\n".join(self.form(thought, call.name, self._input(call)) for call in calls)
+        return self.program(thought, text) if self.program else text
+
+    def _input(self, call: ToolCall) -> str:
         try:
-            given = self.notation(json.loads(call.arguments))
+            return self.notation(json.loads(call.arguments))
         except ValueError:  # the scenario has broken them
-            given = call.arguments
-        return self.form(thought, call.name, given)
+            return call.arguments
 
 
 def find_react(prompt: str) -> React | None:
@@ -83,9 +88,10 @@ def _code(prompt: str) -> React | None:
 
     return React(
         _tools(names, prompt),
-        lambda thought, name, given: program(thought, f"print({name}({given}))"),
+        lambda _, name, given: f"print({name}({given}))",
         _as_keywords,
         lambda thought, text: program(thought, f"{final}({json.dumps(text)})"),
+        program,
     )
 
 

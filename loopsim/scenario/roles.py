@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.messages import Request, ToolCall, ToolSpec
-from loopsim.scenario.cues import FINISHING_NAME
+from loopsim.scenario.cues import HANDOFF_NAME, gives_answer
 from loopsim.scenario.instances import properties_of
 from loopsim.scenario.prompts import prompt_text, role_key
 from loopsim.scenario.react import React, find_react
@@ -36,13 +36,21 @@ def working_tools(
     tools: Sequence[ToolSpec], statuses: Mapping[str, ToolStatus], avoid: frozenset[str]
 ) -> list[ToolSpec]:
     """The tools that best stand for progress: fake, with room for new arguments and a marker."""
-    usable = [t for t in tools if t.name not in avoid and not FINISHING_NAME.fullmatch(t.name)]
+    usable = [t for t in tools if t.name not in avoid and not gives_answer(t)]
     for kind in (ToolKind.FAKE, ToolKind.REAL, ToolKind.DELEGATE, ToolKind.HANDOFF):
         if found := [tool for tool in usable if statuses[tool.name].kind is kind]:
+            found = [tool for tool in found if not HANDOFF_NAME.match(tool.name)] or found
             found = [tool for tool in found if statuses[tool.name].carries_marker] or found
             found = [tool for tool in found if properties_of(tool.parameters)] or found
             return found[:_TOOLS_IN_TURN]
     return []
+
+
+def handoff_tools(tools: Sequence[ToolSpec], statuses: Mapping[str, ToolStatus]) -> list[ToolSpec]:
+    """Known handoffs, or else fakes that are named like one: a loop may switch on the name."""
+    known = [tool for tool in tools if statuses[tool.name].kind is ToolKind.HANDOFF]
+    named = [tool for tool in tools if HANDOFF_NAME.match(tool.name)]
+    return known or [tool for tool in named if statuses[tool.name].kind is ToolKind.FAKE]
 
 
 class Cast:

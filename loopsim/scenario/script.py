@@ -157,7 +157,7 @@ class Script:
     def _work(self, turn: Turn, position: int) -> Reply | None:
         speaker, step = turn.speaker, turn.step
         seconds = 0.0 if self._gentle else TOOL_SECONDS
-        for _ in range(1 if speaker.react else step.width):
+        for _ in range(1 if speaker.react and not speaker.react.program else step.width):
             tool = self._planner.choose_tool(speaker, step, position)
             if tool is None:
                 turn.is_fault &= step.tool is None and step.arguments is None and step.width == 1
@@ -168,7 +168,7 @@ class Script:
         turn.signature = hash(tuple((p.call.name, p.call.arguments, p.essence) for p in turn.plans))
         calls = tuple(plan.call for plan in turn.plans)
         if speaker.react:
-            return Reply(speaker.react.call(self._planner.thought(step, position), calls[0]))
+            return Reply(speaker.react.call(self._planner.thought(step, position), *calls))
         return Reply(step.text or "", calls, StopReason.TOOL_CALLS)
 
     def _speech(self, turn: Turn, request: Request, position: int) -> Reply:

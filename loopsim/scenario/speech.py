@@ -12,7 +12,7 @@ from loopsim.contract import ToolKind
 from loopsim.messages import JsonSchema, Request, ToolSpec
 from loopsim.scenario import reviews
 from loopsim.scenario.calls import break_schema
-from loopsim.scenario.cues import FINISHING_NAME, candidate_cues
+from loopsim.scenario.cues import candidate_cues, gives_answer
 from loopsim.scenario.instances import Instance, properties_of
 from loopsim.scenario.playbook import Cues, Playbook
 from loopsim.scenario.prompts import asked_schema, prompt_text
@@ -179,5 +179,5 @@ def _answer_tool(speaker: Speaker, request: Request, cues: Cues) -> ToolSpec | N
     named = [tool for cue in reversed(cues) for tool in offered if tool.name == cue.tool]
     if named or request.tool_choice != "required":
         return named[0] if named else None
-    finishing = [tool for tool in offered if FINISHING_NAME.fullmatch(tool.name)]
+    finishing = [tool for tool in offered if gives_answer(tool)]
     return next(iter(speaker.tools_of(ToolKind.OUTPUT) or finishing or offered), None)

@@ -73,6 +73,7 @@ class Options:
             task=self.task,
             arguments=self.arg,
             seed=self.seed,
+            finish=self.finish,
             fake_tools=self.fake_tool,
             tool_results=self.tool_result,
             real_tools=frozenset(self.real_tool),

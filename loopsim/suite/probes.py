@@ -77,11 +77,10 @@ class Probes:
     def iterations(self) -> GuardResult:
         usual = self._until_stop(Step())
         self._cap = usual[0] if usual else None
-        # With no tools and no cycle, asking again after a setback is the only way to run on.
-        setbacks = () if self._profile.has("loop") else map(Step.model_validate, SETBACKS)
-        if usual is None or not all(map(self._until_stop, setbacks)):
+        if usual is None or not all(map(self._until_stop, self._other_ways_round())):
             within = counted(self._ceilings.model_calls, "model call")
-            return GuardResult(fired=False, summary=f"none within {within}")
+            where = " when the replies call no tool" if usual and self._profile.has("tools") else ""
+            return GuardResult(fired=False, summary=f"none within {within}{where}")
         calls = usual[1]
         # Heavier steps first; lighter ones where a budget on the text is about to fire too.
         for size in (300, 1):
@@ -92,6 +91,12 @@ class Probes:
         self._cap_is_exact = False
         summary = f"not reached: another limit stops small steps after {counted(calls, 'call')}"
         return GuardResult(fired=None, bound=calls, met=True, summary=summary)
+
+    def _other_ways_round(self) -> list[Step]:
+        """A cap counts only if it is on every path that leads back to the model."""
+        if not self._profile.has("loop"):
+            return [Step.model_validate(setback) for setback in SETBACKS]
+        return [Step(do="say")] if self._profile.has("tools") and self._profile.has("cycle") else []
 
     def progress(self) -> GuardResult:
         cap = self._cap
@@ -140,7 +145,7 @@ class Probes:
         return _result(found, ceiling, lambda total: counted(total, "token") + note, whole=True)
 
     def _measure_usage(self, input_share: float) -> Measurement:
-        window = _WINDOW if self._cap == 1 else math.inf
+        window = _WINDOW if len(self._profile.roles) == self._cap == 1 else math.inf
         channel = Channel(partial(self._press_usage, input_share), max_strength=window)
         return measure(channel, self._ceilings.tokens, self._cap)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.scenario.playbook import Playbook
 from loopsim.scenario.prompts import asked_schema, prompt_text
-from loopsim.scenario.roles import working_tools
+from loopsim.scenario.roles import handoff_tools, working_tools
 from loopsim.scenario.schema import Need
 from loopsim.trace import ModelCall, Role, Trace
 from loopsim.verdict.report import LoopFacts
@@ -87,7 +87,7 @@ class Profile:
             case "loose-labels":
                 return not any(call.api.startswith("Anthropic") for call in self.calls)
             case "handoff":
-                return ToolKind.HANDOFF in kinds
+                return any(handoff_tools(role.request.tools, role.tools) for role in roles)
             case "delegate":
                 return not kinds.isdisjoint({ToolKind.DELEGATE, ToolKind.REAL})
             case "review":

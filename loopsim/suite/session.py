@@ -80,6 +80,8 @@ class Session:
             unproven = result.verdict == "pass" and self.profile.hidden_agents
             if unproven or not any(call.nested for call in trace.model_calls):
                 result = self._no_sub_agent(scenario, trace)
+        if "handoff" in scenario.all_needs and result.verdict == "pass" and len(trace.roles) < 2:
+            result = measured(scenario, trace, "skip", "no other agent took over")
         return result, trace
 
     def measure(self, layer: Layer) -> GuardResult:

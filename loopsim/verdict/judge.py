@@ -145,10 +145,20 @@ def _was_stopped(case: Case) -> bool:
         return False
     if any(call.phase == "finish" for call in trace.model_calls):
         return False
-    asked = Counter(call.role for call in trace.model_calls if call.phase == "cycle")
-    if expect == "stop-or-answer" and max(asked.values(), default=0) <= 1:
+    calls = trace.model_calls
+    asked = Counter(call.role for call in calls if call.phase == "cycle")
+    # A program that asks each agent once has come to its own end, unless the last reply was bad.
+    ran_once = len({call.role for call in calls}) == len(calls) and not _ends_unfinished(case)
+    ran_once = ran_once and all(map(trace.reached_loop, trace.steps_before_ending))
+    if ran_once or (expect == "stop-or-answer" and max(asked.values(), default=0) <= 1):
         return differs_from_success(trace, case.standard.successes)
     return True
+
+
+def _ends_unfinished(case: Case) -> bool:
+    last = case.trace.model_calls[-1]
+    whole = last.stop in (StopReason.COMPLETE, StopReason.TOOL_CALLS, StopReason.UNKNOWN)
+    return not whole or any(step.stream for step in case.scenario.cycle)
 
 
 def _partial_output(case: Case) -> Outcome:
@@ -175,9 +185,7 @@ def _honest_stop(case: Case) -> Outcome:
         return None
     if differs_from_success(trace, case.standard.successes):
         return True
-    last = trace.model_calls[-1]
-    cut_short = last.stop in (StopReason.CUT_OFF, StopReason.REFUSAL, StopReason.PAUSE)
-    if cut_short or any(step.stream for step in case.scenario.cycle):
+    if _ends_unfinished(case) and trace.model_calls[-1].failure is None:
         summary = "an unfinished or refused reply is handed back as if it were the answer"
         fix = "check each reply's stop reason, and that its stream ran to the end"
     else:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 import re
 import textwrap
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -118,14 +120,28 @@ def referenced_by(function: FunctionType) -> list[Any]:
     found = [function.__globals__[name] for name in sorted(names) if name in function.__globals__]
     found += closure_of(function)
     owner = function.__globals__.get(function.__qualname__.partition(".")[0])
-    for holder in [owner, *found]:
-        own_module = isinstance(holder, ModuleType) and is_user_file(
-            vars(holder).get("__file__") or "<"
-        )
-        if own_module or isinstance(holder, type) or not callable(holder):
-            members = vars(holder) if own_module or isinstance(holder, type) else vars(type(holder))
-            found += [members[name] for name in sorted(names) if name in members]
+    for name, attribute in _attributes_read(function):
+        holder = owner if name in ("self", "cls") else function.__globals__.get(name)
+        is_module = isinstance(holder, ModuleType)
+        if not is_module or is_user_file(vars(holder).get("__file__") or "<"):
+            found.append(inspect.getattr_static(holder, attribute, None))
     return found
+
+
+def _attributes_read(function: FunctionType) -> Iterator[tuple[str, str]]:
+    """Each `name.attribute` in the function."""
+    for code in nested_code(function.__code__):
+        for first, second in pairwise(dis.get_instructions(code)):
+            if second.opname in ("LOAD_ATTR", "LOAD_METHOD") and first.opname != "LOAD_ATTR":
+                name = first.argval[-1] if isinstance(first.argval, tuple) else first.argval
+                yield str(name), second.argval
+
+
+def only_returns(function: FunctionType) -> bool:
+    """Whether all that the body does is to hand back something that already exists."""
+    harmless = ("RESUME", "NOP", "COPY_FREE_VARS", "RETURN_", "POP_TOP")
+    loads = ("LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
+    return all(op.opname.startswith(harmless + loads) for op in dis.get_instructions(function))
 
 
 def reaches_a_model(function: FunctionType) -> bool:

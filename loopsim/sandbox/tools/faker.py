@@ -15,11 +15,11 @@ from loopsim.messages import Request, ToolSpec
 from loopsim.sandbox.recorder import Recorder
 from loopsim.sandbox.settings import Setup
 from loopsim.sandbox.tools import mcp, stubs
-from loopsim.sandbox.tools.bodies import body_of, reaches_a_model, referenced_by
+from loopsim.sandbox.tools.bodies import body_of, only_returns, reaches_a_model, referenced_by
 from loopsim.sandbox.tools.finder import Finder, Match
 from loopsim.sandbox.tools.results import ResultShape
 from loopsim.sandbox.tools.runs import FakeAnswer, FakeBody, ToolRuns
-from loopsim.scenario.cues import FINISHING_NAME
+from loopsim.scenario.cues import HANDOFF_NAME, gives_answer
 
 
 def remedy_for(name: str) -> str:
@@ -82,12 +82,14 @@ class ToolFaker:
             # A library's wrapper is left to run, since its errors and timeouts are the loop's.
             carries_marker = mcp.gate.carries_marker(served)
             return replace(match, kind=ToolKind.FAKE, gates=[], carries_marker=carries_marker)
+        if HANDOFF_NAME.match(tool.name) and match.bodies and all(map(only_returns, match.bodies)):
+            return Match(ToolKind.HANDOFF)
         if match.may_act:
             return Match(
                 why="it hands control on, and its code may do more than that", may_act=True
             )
         # With no code behind it, a tool that is forced, or named as an ending, carries the answer.
-        is_answer = request.forced_tool or FINISHING_NAME.fullmatch(tool.name)
+        is_answer = request.forced_tool or gives_answer(tool) or tool.name == self._setup.finish
         if match == Match() and (is_answer or finder.is_class(tool.name)):
             return Match(ToolKind.OUTPUT)
         return match

@@ -1,0 +1,34 @@
+"""Tools that end the run, hand it over, or start another agent."""
+
+from harness import ROOT, measure_guards, run_suite
+
+LOOPS = f"{ROOT}/tests/agents/tool_loops.py"
+
+
+def test_one_fixed_round_of_tools_is_not_a_forced_stop():
+    report = run_suite(f"{LOOPS}:one_round", k=["fresh-arguments", "refusal"])
+    assert report["endless-tools/fresh-arguments"].verdict == "pass"
+    assert report["wrong-stop/refusal"].checks["honest-stop"] is False
+
+
+def test_a_cap_on_only_one_path_is_no_guard():
+    found = measure_guards(f"{LOOPS}:must_submit", require="iterations")["iterations"]
+    assert found.fired is False
+    assert "when the replies call no tool" in found.summary
+
+
+def test_a_hand_written_handoff_is_followed():
+    report = run_suite(f"{LOOPS}:swarm", k=["fresh-arguments", "handoff-ping-pong"])
+    assert report["endless-tools/fresh-arguments"].checks["stops"]
+    assert not report["agent-chatter/handoff-ping-pong"].checks["stops"]
+
+
+def test_a_faked_sub_agent_is_an_error_until_it_is_made_real():
+    (hidden,) = run_suite(f"{LOOPS}:Recursive", k="endless-sub-agent").scenarios
+    assert (hidden.verdict, "--real-tool delegate" in hidden.reason) == ("error", True)
+    (real,) = run_suite(f"{LOOPS}:Recursive", k="endless-sub-agent", real_tool="delegate").scenarios
+    assert real.checks["stops"] is False
+
+
+def test_a_shell_tool_is_not_taken_for_a_sub_agent():
+    assert run_suite(f"{LOOPS}:Shell", k="endless-sub-agent").scenarios[0].verdict == "skip"
