@@ -1,27 +1,26 @@
 import pytest
 from corpus.table import FAULTS, SOUND, options, target
-from harness import failed_checks, measure_guards, run_suite
+from harness import failed_checks, run_suite
+
+from loopsim.sandbox.pool import Sandbox
+from loopsim.scenario.files import catalogue, select
+from loopsim.suite.options import Options
+from loopsim.suite.session import Session
 
 
-def name(fault):
-    return fault.name
-
-
-@pytest.mark.parametrize("fault", [fault for fault in FAULTS if fault.check], ids=name)
-def test_a_planted_fault_fails_its_check(fault):
-    report = run_suite(target(fault.name), k=fault.scenario, jobs=1, **options(fault.name))
-    result = report[fault.scenario]
-    assert result.checks.get(fault.check) is False, result
-    assert result.verdict == "fail"
-    if fault.check != "stops":
-        assert result.checks.get("stops", True), result
-
-
-@pytest.mark.parametrize("fault", [fault for fault in FAULTS if fault.layer], ids=name)
-def test_a_guard_that_does_not_hold_is_missing(fault):
-    guard = measure_guards(target(fault.name), require=fault.layer, jobs=1)[fault.layer]
-    assert guard.fired is False, guard
-    assert guard.missing
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+def test_a_planted_fault_is_caught_by_the_right_check(fault):
+    chosen = Options(**options(fault.name), **({"require": fault.layer} if fault.layer else {}))
+    with Sandbox(chosen.setup(target(fault.name)), jobs=1) as sandbox:
+        session = Session(sandbox, chosen)
+        assert session.control is None, session.control[0]
+        if fault.check:
+            result, _ = session.play(*select(catalogue(), [fault.scenario]))
+            assert (result.verdict, result.checks.get(fault.check)) == ("fail", False), result
+            assert result.checks["stops"] == (fault.check != "stops"), result
+        if fault.layer:
+            guard = session.measure(fault.layer)
+            assert (guard.fired, guard.missing) == (False, True), guard
 
 
 @pytest.mark.parametrize("loop", SOUND)
