@@ -33,6 +33,7 @@ class Settings(TypedDict, total=False):
     continue_: str
     k: Sequence[str]
     scenarios: Sequence[str | Path] | Path
+    cassette: str | Path
     seed: int
     jobs: int
     max_calls: int
@@ -48,10 +49,6 @@ class Settings(TypedDict, total=False):
     allow_host: Sequence[str]
     allow_write: Sequence[str | Path] | Path
     allow_exec: bool
-
-
-class SuiteSettings(Settings, total=False):
-    cassette: str | Path
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,25 +68,25 @@ class Run:
         return f"<Run {'; '.join(filter(None, parts))}>"
 
 
-def run(target: Any, **settings: Unpack[SuiteSettings]) -> Report:
+def run(target: Any, **settings: Unpack[Settings]) -> Report:
     """The whole suite, against "file.py:name", the object itself, or a command as a list."""
     (report,) = run_plans([Plan.of(_as_target(target), checked(settings), own_baseline=True)])
     return report
 
 
 def run_project(
-    *names: str, folder: str | Path = ".", **settings: Unpack[SuiteSettings]
+    *names: str, folder: str | Path = ".", **settings: Unpack[Settings]
 ) -> list[Report]:
     """The targets that `[tool.loopsim]` lists, or those of them that are named."""
     return list(run_plans(Project.find(Path(folder)).plans(names, checked(settings))))
 
 
-def play(target: Any, scenario: str | Path | Scenario, **settings: Unpack[SuiteSettings]) -> Run:
+def play(target: Any, scenario: str | Path | Scenario, **settings: Unpack[Settings]) -> Run:
     """One scenario: an id from the catalogue, a file, or a `Scenario`."""
     return play_plan(Plan.of(_as_target(target), checked(settings)), scenario)
 
 
-def replay(target: Any, cassette: str | Path, **settings: Unpack[Settings]) -> Run:
+def replay(target: Any, cassette: str | Path, /, **settings: Unpack[Settings]) -> Run:
     """A recorded run again, offline."""
     return replay_plan(Plan.of(_as_target(target), checked(settings)), Path(cassette))
 

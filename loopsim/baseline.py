@@ -61,7 +61,7 @@ class Baseline:
             return
         if old.target != report.target:
             report.notes.append(f"the baseline was made from {old.target}")
-        compare(report, old)
+        compare(report, old, stalled=_only_control(report))
 
     def is_covered_by(self, reports: Sequence[Report], *, alone: bool) -> bool:
         """Whether these could replace it without a target or a guard going unwatched."""
@@ -78,8 +78,17 @@ def _covers(new: Report, old: Report) -> bool:
     )
 
 
-def compare(report: Report, old: Report) -> None:
-    """Mark what `old` already had as known, and guards that have got worse. Errors stay errors."""
+def _only_control(report: Report) -> bool:
+    return [result.id for result in report.scenarios] == [CONTROL_ID]
+
+
+def compare(report: Report, old: Report, *, stalled: bool = False) -> None:
+    """Mark what `old` already had as known, and guards that have got worse. Errors stay errors.
+
+    `stalled` says that the run got no further than its control run.
+    """
+    if stalled and not _only_control(old):
+        return  # whatever held then has gone untested
     failed = {
         (result.id, check)
         for result in old.scenarios

@@ -50,6 +50,8 @@ class Plan:
     def of(cls, target: Any, values: Values, **fields: Any) -> Plan:
         files = {name: Path(values[name]).resolve() for name in _FILES if values.get(name)}
         options = Options(**{name: value for name, value in values.items() if name not in _FILES})
+        if options.cassette and type(target) is list:
+            raise UsageError("--cassette needs a Python target. A command can use `loopsim serve`.")
         baseline = files.pop("baseline", None)
         return cls(target, options, baseline=baseline, files=files, **fields)
 

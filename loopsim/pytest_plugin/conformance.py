@@ -17,7 +17,9 @@ from loopsim.pytest_plugin.fixture import Place
 from loopsim.report.cases import Case, guard_case, scenario_case
 from loopsim.report.text import inert
 from loopsim.sandbox.pool import Sandbox
+from loopsim.scenario.files import catalogue, select
 from loopsim.scenario.schema import Scenario
+from loopsim.suite.options import Options
 from loopsim.suite.probes import ProbeFailed
 from loopsim.suite.runner import chosen_scenarios
 from loopsim.suite.session import Session
@@ -72,8 +74,17 @@ def _tests_of(plan: Plan) -> list[_Test]:
     return [
         _Test(plan, old, CONTROL_ID),
         *(_Test(plan, old, f"guard/{layer}", layer=layer) for layer in layers),
-        *(_Test(plan, old, each.id, scenario=each) for each in chosen_scenarios(options)),
+        *(_Test(plan, old, each.id, scenario=each) for each in _scenarios(options)),
     ]
+
+
+def _scenarios(options: Options) -> list[Scenario]:
+    if not options.cassette or options.scenarios:
+        return chosen_scenarios(options)
+    from loopsim.cassette.branching import RECORDED_CYCLE
+
+    every = [*catalogue(), RECORDED_CYCLE]
+    return select(every, options.k) if options.k else every
 
 
 class Sessions:
@@ -99,6 +110,10 @@ class Sessions:
 
             lab = self._sandboxes.enter_context(CommandLab(plan.target, options))
             return CommandSession(lab, options)
+        if options.cassette:
+            from loopsim.cassette.branching import open_session
+
+            return self._sandboxes.enter_context(open_session(plan.target, options))()
         sandbox = self._sandboxes.enter_context(Sandbox(options.setup(plan.target), options.jobs))
         return Session(sandbox, options)
 
@@ -132,7 +147,7 @@ class _Test:
         else:
             return Case(self.id, "pass")
         if self.baseline:
-            compare(report, self.baseline)
+            compare(report, self.baseline, stalled=not session.drivable)
         if self.layer in report.guards:
             return guard_case(report, self.layer)
         return scenario_case(report, report.scenarios[0])

@@ -34,8 +34,8 @@ class Place:
 
     def plans(self, targets: Sequence[Any], settings: Settings) -> list[Plan]:
         given = checked(settings) | ({} if self._seed is None else {"seed": self._seed})
-        if "baseline" in given:
-            given["baseline"] = self.path(given["baseline"])
+        for name in given.keys() & {"baseline", "cassette"}:
+            given[name] = self.path(given[name])
         if paths := given.get("scenarios"):
             several = [paths] if isinstance(paths, str | Path) else paths
             given["scenarios"] = [self.path(path) for path in several]

@@ -39,7 +39,7 @@ Repair = Callable[[], object]
 
 def fork() -> int:
     with warnings.catch_warnings():
-        # Python warns that other threads are left behind, as xdist's are; `take_over` allows for it.
+        # Python warns that other threads, such as xdist's, are left behind. That is expected.
         warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
         return os.fork()
 

@@ -85,6 +85,14 @@ def test_a_guard_hidden_by_other_limits_is_lost_only_if_runs_may_be_longer(bound
     assert report.verdict == verdict
 
 
+def test_a_known_control_failure_does_not_excuse_a_run_that_now_gets_no_further():
+    report, old = stored(), stored()
+    report.scenarios[0].id = old.scenarios[0].id = "healthy/control"
+    report.scenarios[1:], report.guards = [], {}
+    Baseline([old]).apply(report, alone=True)
+    assert report.verdict == "fail"
+
+
 def test_a_baseline_without_guards_excuses_none():
     report, old = stored(), stored()
     old.guards = {}

@@ -78,6 +78,29 @@ def test_the_projects_targets_and_its_mistakes(project):
     assert "config.py" not in done.stdout
 
 
+def test_a_command_and_a_cassette_can_drive_the_tests(project):
+    client = """
+        import json, os, urllib.request
+
+        body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hi"}]})
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        request = urllib.request.Request(url, body.encode(), {"content-type": "application/json"})
+        print(urllib.request.urlopen(request).read())
+    """
+    write_agent(project, client, "client.py")
+    source = """
+        import sys
+        from loopsim import conformance
+
+        test_command = conformance([sys.executable, "client.py"], k="direct-answer")
+        test_cassette = conformance("agent.py:run", cassette="absent.yaml", k="direct-answer")
+    """
+    write_agent(project, source, "test_it.py")
+    _, tests = run_pytest(project, "-k", "direct")
+    assert tests["test_command[healthy/direct-answer]"] is None
+    assert "absent.yaml" in tests["test_cassette[healthy/direct-answer]"][1]
+
+
 def test_an_unrelated_run_loads_none_of_the_harness(project):
     source = """
         import sys

@@ -75,7 +75,7 @@ def test_markdown_keeps_text_as_text(reports):
     page = Page(MarkdownIt("commonmark").enable("table").render(text))
     assert page.tags.isdisjoint({"script", "a", "img", "pre", "em"})
     assert page.text.count(WORDS) >= 6  # a name three times, a guard, a place and an error
-    assert "@team" not in page.text
+    assert "@team" not in re.sub(r"(`+).*\1", "", text)  # a mention acts anywhere but in code
     assert text.encode().count(b"\n# ") == 0
 
 
