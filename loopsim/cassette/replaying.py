@@ -66,11 +66,12 @@ class Replaying(Taped):
             if find_api(http.method, http.url):
                 now = self._recorder.now()
                 index, _, called = self._note_call(self._provider.accept(http), found, now)
-                for call, status in reversed(called):
+                for position, (call, status) in reversed(list(enumerate(called))):
                     if status.kind is ToolKind.UNCALLABLE:
                         self._give_up(_cannot_serve(call.name, status.why))
                     if call.name not in self._recorded_tools:
-                        self._results[call.name].insert(0, self._result_on_the_wire(found, call))
+                        result = self._result_on_the_wire(found, call, position)
+                        self._results[call.name].insert(0, result)
             return self._response(found, http.timeout, index)
 
     def _response(self, found: Exchange, timeout: float | None, index: int | None) -> HttpResponse:
@@ -139,20 +140,20 @@ class Replaying(Taped):
         self._results[result.name].remove(result)
         return result
 
-    def _result_on_the_wire(self, exchange: Exchange, call: ToolCall) -> ToolResult:
+    def _result_on_the_wire(self, exchange: Exchange, call: ToolCall, position: int) -> ToolResult:
         """For a cassette that holds no tool results: what the loop told the model next."""
         later = self._sent_after(exchange)
-        answer = next((m for m in later if call.id and m.call_id == call.id), None)
-        if answer is None:
-            answer = next((m for m in self._sent_after(exchange) if m.role == "user"), None)
+        answer = next((m for news in later for m in news if call.id and m.call_id == call.id), None)
+        if answer is None and later and later[0]:  # Gemini's calls, and those in text, have no id
+            results = [message for message in later[0] if message.role == "tool"]
+            answer = results[position] if position < len(results) else later[0][-1]
         text = answer.text if answer else ""
         if answer and (answer.is_error or answer.role == "user"):
             text = _LABEL.sub("", text)
         return ToolResult(call.name, call.arguments, text, bool(answer and answer.is_error))
 
-    def _sent_after(self, exchange: Exchange) -> Iterator[Message]:
-        position = list(self._news).index(id(exchange))
-        return (message for news in list(self._news.values())[position + 1 :] for message in news)
+    def _sent_after(self, exchange: Exchange) -> list[list[Message]]:
+        return list(self._news.values())[list(self._news).index(id(exchange)) + 1 :]
 
     @cached_property
     def _news(self) -> dict[int, list[Message]]:

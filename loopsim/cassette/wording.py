@@ -46,7 +46,8 @@ class Wording:
             return text
         if not slots:
             varied = _NUMBER.sub(lambda _: str(random.randint(100, 999_999)), text)
-            return varied if varied != text else f"{text} {words}"
+            is_structured = text.rstrip().endswith(("}", "]", ">", "`"))
+            return varied if varied != text or is_structured else f"{text} {words}"
         main = max(slots, key=lambda span: span[1] - span[0])
         new = {main: f"{words} {text[slice(*main)]}"}
         if freedom != "added":

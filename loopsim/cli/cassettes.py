@@ -16,7 +16,6 @@ from loopsim.errors import UsageError
 from loopsim.report.text import inert
 
 if TYPE_CHECKING:
-    from loopsim.suite.options import Options
     from loopsim.trace import Trace
 
 CassetteFile = Annotated[Path, typer.Argument(metavar="FILE", help="A cassette.")]
@@ -100,7 +99,7 @@ def replay(
 
     Exits with 1 if a request differs, or if the run is longer or shorter than the recording.
     """
-    options: Options = flags.options_from(locals())
+    options = flags.options_from(locals())
     from loopsim import cassette
     from loopsim.verdict.units import counted, duration
 
@@ -133,12 +132,17 @@ def inspect(file: CassetteFile, json_file: flags.JsonFile = None) -> None:
 def _show_ending(trace: Trace, target: str) -> None:
     from loopsim.cassette.runs import scrubber_for
     from loopsim.cassette.taped import describe_ending
+    from loopsim.trace import TYPE_KEY
 
     if ending := trace.ending:
         value = ending.value
         if value is None and ending.last_words:
             value = ending.last_words[-1]
-        shown = ending.message or (value if isinstance(value, str) else json.dumps(value))
+        shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if len(shown) > _SHOWN_CHARS and isinstance(value, dict) and trace.model_calls:
+            kind = value.get(TYPE_KEY, "a dict")  # a framework's result, with all its plumbing
+            shown = f"{kind}; the model's last reply was: {trace.model_calls[-1].text}"
+        shown = ending.message or shown
         shown = scrubber_for(target).text(shown.strip())
         more = " ..." if len(shown) > _SHOWN_CHARS else ""
         _say(f"The run {describe_ending(ending)}: {shown[:_SHOWN_CHARS]}{more}")

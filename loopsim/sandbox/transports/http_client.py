@@ -60,6 +60,8 @@ def _divert(connection: Any, method: str, path: str) -> bool:
     scheme = "https" if connection.default_port == 443 else "http"
     port = "" if connection.port == connection.default_port else f":{connection.port}"
     origin = f"{scheme}://{connection.host}{port}"
+    if connection._tunnel_host:  # `host` is then a proxy
+        origin = f"https://{connection._tunnel_host}:{connection._tunnel_port}"
     if not route.backend.handles(method, absolute(origin, path)):
         return False
     if connection.sock is not None:
