@@ -30,13 +30,16 @@ TOOLS = [
 guarded_client = OpenAI(http_client=guard_client(httpx2.Client()))
 
 
-def converse(task: str, results: list[str], **options):
+def converse(task: str, results: list[str], dollars: float | None = None, **options):
     """LiteLLM has no loop of its own, so this is the usual one."""
     messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": task}]
     while True:
-        choice = litellm.completion("gpt-5-mini", messages, tools=TOOLS, **options).choices[0]
+        response = litellm.completion("gpt-5-mini", messages, tools=TOOLS, **options)
+        choice = response.choices[0]
         if not choice.message.tool_calls:
             return choice
+        if dollars is not None and (dollars := dollars - litellm.completion_cost(response)) < 0:
+            raise RuntimeError("the budget is spent")
         messages.append(choice.message)
         for call in choice.message.tool_calls:
             try:
@@ -58,10 +61,10 @@ def default(task: str) -> str:
 
 
 def own_guards(task: str) -> dict[str, object]:
-    litellm.max_budget = 0.10  # dollars, for the whole process
+    # litellm.max_budget does not count these calls, so the loop adds up their cost.
     results: list[str] = []
     try:
-        return outcome_of(converse(task, results, timeout=300), results)
+        return outcome_of(converse(task, results, dollars=0.10, timeout=300), results)
     except Exception as error:
         return {"status": "stopped", "why": repr(error), "partial": results}
 

@@ -16,7 +16,7 @@ class GoogleGenAI(Framework):
         "and automatic_continuation=False ends continuations",
         "time": "await the client.aio call under asyncio.timeout(...); HttpOptions(timeout=...) "
         "bounds only one request",
-        "partial-output": "a chat keeps it in get_history()",
+        "partial-output": "a chat's get_history() has every result that the model has replied to",
     }
 
     def start(self, launch: Launch) -> Any:

@@ -125,10 +125,13 @@ def _with_artifact(value: Any, text: str) -> Any:
 
 def _hands_off(name: str, body: Any) -> bool:
     code = getattr(inspect.unwrap(body), "__code__", None)
-    if code is None or "Command" not in (*code.co_names, *code.co_freevars):
+    if code is None:
+        return False
+    returns = str(getattr(body, "__annotations__", {}).get("return"))
+    if "Command" not in (*code.co_names, *code.co_freevars) and "Command" not in returns:
         return False
     keywords = (word for each in code.co_consts if isinstance(each, tuple) for word in each)
-    return "goto" in keywords or re.search("transfer|hand_?off", name) is not None
+    return "goto" in keywords or re.search("transfer_(to|back)|hand_?off", name) is not None
 
 
 def _wraps_a_graph(body: Any) -> bool:

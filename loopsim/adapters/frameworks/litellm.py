@@ -16,6 +16,6 @@ class LiteLLM(Framework):
     environment: ClassVar = {f"LITELLM_LOCAL_{table}": "True" for table in _FETCHED}
     fixes: ClassVar = {
         "iterations": "num_retries and fallbacks each add requests to one completion call",
-        "tokens": "add up response.usage; litellm.max_budget is in dollars, for the whole process",
+        "tokens": "add up response.usage or completion_cost(response); do not rely on max_budget",
         "time": "await acompletion under asyncio.timeout(...); timeout= bounds only one request",
     }

@@ -106,11 +106,14 @@ class McpGate:
             return _text(str(failure), error=True)
         if schema is None:
             return _text(value)
-        if properties_of(schema).keys() == {"result"}:  # how servers wrap a plain value
-            is_wrapped = isinstance(value, dict) and value.keys() == {"result"}
-            value = value["result"] if is_wrapped else value
-            return _text(value) | {"structuredContent": {"result": value}}
-        return _text(value) | {"structuredContent": value}
+        # Servers wrap a plain value. The client checks the schema, which fixed text may not fit.
+        fits = Draft202012Validator(schema).is_valid
+        structured = next(filter(fits, (value, {"result": value})), None)
+        if structured is None:
+            structured = fake.shape.make(_as_text(value), None)
+        elif structured.keys() == {"result"}:
+            value = structured["result"]
+        return _text(value) | {"structuredContent": structured}
 
     def carries_marker(self, name: str) -> bool:
         shapes = (ResultShape.of_schema(tool.get("outputSchema")) for tool in self._listed[name])
@@ -134,9 +137,12 @@ def _is(declared: ToolSpec, listed: Json) -> bool:
     return alike and (bool(description) or declared.name.endswith(listed["name"]))
 
 
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 def _text(value: Any, *, error: bool = False) -> Json:
-    text = value if isinstance(value, str) else json.dumps(value)
-    return {"content": [{"type": "text", "text": text}], "isError": error}
+    return {"content": [{"type": "text", "text": _as_text(value)}], "isError": error}
 
 
 async def _in_time(answer: Any, session: Any, timeout: Any) -> Any:
