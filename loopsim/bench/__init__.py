@@ -1,0 +1,1 @@
+"""Guard coverage of several targets, side by side. See docs/bench.md."""

@@ -1,0 +1,97 @@
+"""`loopsim bench`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopsim.cli import flags
+from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
+from loopsim.cli.run import HtmlFile, MarkdownFile
+from loopsim.errors import UsageError
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="TARGET",
+        help="As for run; or TARGET@VENV, to run it in another environment; or a saved "
+        "report.json. Without one, the targets of [tool.loopsim], or else the example loops.",
+        show_default=False,
+    ),
+]
+
+
+def bench(
+    targets: Targets = None,
+    task: flags.Task = None,
+    arg: flags.Arg = None,
+    finish: flags.Finish = None,
+    continue_: flags.Continue = None,
+    k: flags.Only = None,
+    scenarios: flags.Scenarios = None,
+    seed: flags.Seed = None,
+    jobs: flags.Jobs = None,
+    max_calls: flags.MaxCalls = None,
+    max_tool_calls: flags.MaxToolCalls = None,
+    max_tokens: flags.MaxTokens = None,
+    timeout: flags.Timeout = None,
+    max_repeats: flags.MaxRepeats = None,
+    require: flags.Require = None,
+    fake_tool: flags.FakeTool = None,
+    tool_result: flags.ToolResult = None,
+    real_tool: flags.RealTool = None,
+    allow_host: flags.AllowHost = None,
+    allow_write: flags.AllowWrite = None,
+    allow_exec: flags.AllowExec = None,
+    json_file: flags.JsonFile = None,
+    html: HtmlFile = None,
+    markdown: MarkdownFile = None,
+) -> None:
+    """Compare the guard coverage of several targets, side by side.
+
+    Exits with 2 if a target or a scenario could not be judged, and otherwise with 0, whatever the
+    scores.
+    """
+    given = flags.given_options(locals())
+    _check_files([json_file, html, markdown], targets or [])
+    from rich.console import Console
+
+    from loopsim.bench import formats
+    from loopsim.bench.scores import Comparison, Entry, compare
+    from loopsim.bench.targets import line_up
+    from loopsim.config import Plan, Project
+
+    Plan.of(None, given)  # a bad flag is no fault of any one target
+    waiting = line_up(targets or [], Project.find(Path.cwd()), given)
+    entries: list[Entry] = []
+    try:
+        for number, each in enumerate(waiting, 1):
+            with progress_bar(f"target {number} of {len(waiting)}") as show:
+                entries.append(each if isinstance(each, Entry) else each.run(show))
+    except KeyboardInterrupt:
+        if not entries:
+            raise typer.Exit(INTERRUPTED) from None
+    comparison = compare(entries, interrupted=len(entries) < len(waiting))
+    formats.print_comparison(comparison, Console())
+    for file, render in (
+        (json_file, Comparison.to_json),
+        (html, formats.as_html),
+        (markdown, formats.as_markdown),
+    ):
+        if file:
+            write_file(file, render(comparison))
+    raise typer.Exit(INTERRUPTED if comparison.interrupted else comparison.exit_code)
+
+
+def _check_files(files: list[Path | None], targets: list[str]) -> None:
+    taken = {Path(target).resolve() for target in targets}
+    for file in filter(None, files):
+        if file.resolve() in taken:
+            raise UsageError(f"Cannot write {file}: it has another use in this command.")
+        taken.add(file.resolve())
+    check_writable(*files)
+
+
+COMMANDS = {"bench": bench}
