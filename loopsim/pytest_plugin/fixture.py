@@ -62,13 +62,13 @@ class Simulator:
             scenario = self._place.path(scenario)
         return self._run(target, settings, lambda plan: api.play_plan(plan, scenario))
 
-    def replay(self, target: Any, cassette: str | Path, **settings: Unpack[Settings]) -> Run:
+    def replay(self, target: Any, file: str | Path, **settings: Unpack[Settings]) -> Run:
         """A recorded run again. The test fails if the loop's requests depart from it."""
         __tracebackhide__ = True
-        file = self._place.path(cassette)
-        run = self._run(target, settings, lambda plan: api.replay_plan(plan, file))
+        found = self._place.path(file)
+        run = self._run(target, settings, lambda plan: api.replay_plan(plan, found))
         if run.divergence:
-            pytest.fail(inert(f"The run left {file.name}: {run.divergence}"), pytrace=False)
+            pytest.fail(inert(f"The run left {found.name}: {run.divergence}"), pytrace=False)
         return run
 
     def _run(self, target: Any, settings: Settings, start: Callable[[Plan], Run]) -> Run:
