@@ -35,7 +35,7 @@ def load_scenarios(paths: Iterable[Path]) -> list[Scenario]:
     for path in paths:
         in_path = [(file, one) for file in _files(path) for one in _load_file(file)]
         if not in_path:
-            raise UsageError(f"{path} holds no scenario (*.yaml, *.yml, or *.py with @scenario).")
+            raise UsageError(f"{path} holds no scenario (*.yaml, *.yml, or *.py with @scripted).")
         for file, scenario in in_path:
             first, _ = found.setdefault(scenario.id, (file, scenario))
             if found[scenario.id][1] is not scenario and first.resolve() != file.resolve():
@@ -95,7 +95,7 @@ def _load_file(file: Path) -> list[Scenario]:
 
 
 def _load_functions(file: Path, text: str) -> list[Scenario]:
-    if "loopsim" not in text or not re.search(r"@(\w+\.)*scenario\(|\bScenario\(", text):
+    if "loopsim" not in text or not re.search(r"@(\w+\.)*scripted\(|\bScenario\(", text):
         return []  # an agent that is kept beside the scenarios must not be run here
     try:
         names = runpy.run_path(str(file))

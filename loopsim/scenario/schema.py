@@ -241,7 +241,7 @@ class Scenario(_Strict):
         return tuple(dict.fromkeys(needs))
 
 
-def scenario(id: str, **fields: Any) -> Callable[[StepFunction], Scenario]:
+def scripted(id: str, **fields: Any) -> Callable[[StepFunction], Scenario]:
     """Turn `function(request, turn) -> Step` into a scenario. It plays the part of the cycle."""
 
     def build(function: StepFunction) -> Scenario:

@@ -20,13 +20,11 @@ def test_every_export_exists_and_every_option_is_typed():
 
 
 def test_a_scenario_may_be_a_function(project):
-    import loopsim.scenario.schema as schema  # the subpackage has the decorator's name
-
-    @loopsim.scenario("time/slower-and-slower")
+    @loopsim.scripted("time/slower-and-slower")
     def slower(request, turn):
         return loopsim.Step(seconds=100 * (turn + 1), tool_seconds=0)
 
-    assert isinstance(slower, schema.Scenario)
+    assert isinstance(slower, loopsim.Scenario)
     played = loopsim.play("agent.py:run", slower, arg={"seconds": 250, "says": "late"})
     assert (played.outcome.done, played.outcome.reason) == (False, "late")
     assert played.trace.seconds == pytest.approx(300, abs=1)

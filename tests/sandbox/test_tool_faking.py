@@ -89,12 +89,18 @@ FAKEABLE = {
         def dispatch(name, args): return TOOLS[name](**args)
     """,
     "table beside an unrelated function": """
-        def search(query): return "unrelated"
+        def search(pattern): return "unrelated"
         def implementation(query): return real()
         TOOLS = {"search": implementation}
         def dispatch(name, args):
             assert search("x") == "unrelated"
             return TOOLS[name](**args)
+    """,
+    "function beside an unrelated table": """
+        def search(query): return real()
+        def other(query): return "unused"
+        TOOLS = {"search": other}
+        def dispatch(name, args): return search(**args)
     """,
     "own tool object": """
         @dataclasses.dataclass

@@ -98,9 +98,9 @@ def test_an_empty_folder_is_not_an_empty_suite(tmp_path):
 
 def test_a_scenario_can_be_a_function(tmp_path):
     source = '''
-from loopsim import Step, scenario
+from loopsim import Step, scripted
 
-@scenario("unbounded-retry/long-histories-fail")
+@scripted("unbounded-retry/long-histories-fail")
 def long_histories_fail(request, turn):
     """requests fail once the history is long"""
     return Step(do="error") if len(request.messages) > 6 else Step()

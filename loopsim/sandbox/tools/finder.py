@@ -121,10 +121,10 @@ class Finder:
         fitting = [body for body in dict.fromkeys(named) if body and accepts(body, tool)]
         listed = list(dict.fromkeys(self._in_tables(tool)))
         if listed:
-            # A table that leads elsewhere says that the function of that name is not the tool.
+            # Where a table leads elsewhere, either may be what the loop runs, so both are faked.
             agreed = [b for b in listed if b in fitting or tool.name in names_in(b)]
             if len(_distinct(agreed or listed)) == 1 or agreed == listed:
-                return Match(ToolKind.FAKE, agreed or listed)
+                return Match(ToolKind.FAKE, agreed or [*listed, *fitting])
             fitting = listed
         if len(_distinct(fitting)) > 1:
             places = ", ".join(f"{f.__module__}:{f.__qualname__}" for f in fitting[:3])
