@@ -110,6 +110,11 @@ class StoredBody:
             room = edit.from_end - edit.cut
             self.size += len(edit.insert) - edit.cut
 
+    @property
+    def grown_from(self) -> StoredBody | None:
+        """The earlier body that this one only adds to, a few values such as the time aside."""
+        return self._base if sum(edit.cut for edit in self._edits) <= 2 * _SHORTEST_MATCH else None
+
     def read(self) -> bytes:
         chain, link = [], self
         while link._whole is None and link._base:

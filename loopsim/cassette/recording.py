@@ -15,9 +15,8 @@ from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from loopsim.cassette.compression import decompress
-from loopsim.cassette.delta import StoredBody
 from loopsim.cassette.forwarding import Answered, forward, tap_httpx
-from loopsim.cassette.model import CassetteError, Exchange, ToolResult, Unanswered
+from loopsim.cassette.model import CassetteError, ToolResult, Unanswered
 from loopsim.cassette.prices import price
 from loopsim.cassette.real_tools import RealTools
 from loopsim.cassette.taped import Taped, describe_ending
@@ -166,8 +165,8 @@ class Recording(Taped):
         self, sent: _Sent, status: int, headers: Mapping[str, str], body: bytes
     ) -> tuple[int, list[tuple[ToolCall, ToolStatus]]]:
         assert sent.call
-        exchange = Exchange("POST", sent.http.url, {}, StoredBody(), status, headers, body)
-        index, step, called = self._note_call(sent.call, exchange, sent.started)
+        reader = sent.call.api.read_body(status, headers, body)
+        index, step, called = self._note_call(sent.call, reader, status, sent.started)
         self._dollars += _cost(step.usage, sent.call)
         return index, called
 

@@ -14,19 +14,20 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, NoReturn
 
+from loopsim.cassette.delta import StoredBody
 from loopsim.cassette.matcher import Divergence, Matcher
 from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
 from loopsim.cassette.taped import Taped, describe_ending
 from loopsim.cassette.values import error_of, plain_arguments, value_of
 from loopsim.contract import ToolKind
-from loopsim.messages import Message, ToolCall
+from loopsim.messages import Message, Reply, ToolCall
 from loopsim.sandbox.environment import drawn_by_user
 from loopsim.sandbox.tools.results import ResultShape
 from loopsim.scenario.calls import ToolPlan
 from loopsim.scenario.script import TIMEOUT_SHARE
 from loopsim.scenario.words import MARKER
 from loopsim.trace import Ending
-from loopsim.wire import HttpRequest, HttpResponse, Provider, find_api
+from loopsim.wire import Call, HttpRequest, HttpResponse, Provider, find_api
 from loopsim.wire.registry import path_of
 
 _LABEL = re.compile(r"\A[\w ]{1,20}:\s+")  # as in "Observation: "
@@ -49,6 +50,7 @@ class Replaying(Taped):
         for result in sorted(cassette.tool_results, key=lambda result: result.started or 0):
             self._results[result.name].append(result)
         self._recorded_tools = set(self._results)
+        self._calls: dict[StoredBody | None, Call] = {}
         self._running: dict[int, ToolResult] = {}
         self._divergence: Divergence | None = None
         # A script's imports took real time too, before any deadline of its own began.
@@ -63,9 +65,10 @@ class Replaying(Taped):
             if isinstance(found, Divergence):
                 self._diverge(found)
             index = None
-            if find_api(http.method, http.url):
-                now = self._recorder.now()
-                index, _, called = self._note_call(self._provider.accept(http), found, now)
+            if api := find_api(http.method, http.url):
+                reader = api.read_body(found.status, found.headers, found.body)
+                asked, now = self._decoded(http, found, reader.reply()), self._recorder.now()
+                index, _, called = self._note_call(asked, reader, found.status, now)
                 for position, (call, status) in reversed(list(enumerate(called))):
                     if status.kind is ToolKind.UNCALLABLE:
                         self._give_up(_cannot_serve(call.name, status.why))
@@ -73,6 +76,16 @@ class Replaying(Taped):
                         result = self._result_on_the_wire(found, call, position)
                         self._results[call.name].insert(0, result)
             return self._response(found, http.timeout, index)
+
+    def _decoded(self, http: HttpRequest, found: Exchange, reply: Reply) -> Call:
+        """A request is read only to learn its tools, so one more turn with the same need not be."""
+        call = self._calls.pop(found.request_body.grown_from, None)
+        known = {tool.name for tool in call.request.tools} if call else set()
+        names = {each.name for each in reply.tool_calls}
+        if not (call and reply.usage and names and names <= known):
+            call = self._provider.accept(http)
+        self._calls[found.request_body] = call
+        return call
 
     def _response(self, found: Exchange, timeout: float | None, index: int | None) -> HttpResponse:
         if found.unanswered == "timeout":

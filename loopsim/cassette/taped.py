@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from loopsim.cassette.model import Exchange
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text_tools import TextTools, spec_of
 from loopsim.contract import ToolKind, ToolStatus
@@ -21,7 +20,7 @@ from loopsim.sandbox.tools.results import ResultShape
 from loopsim.scenario.calls import ToolPlan
 from loopsim.scenario.roles import Cast
 from loopsim.trace import Ending, Event, Fuse, ModelCall, Role, Unusable
-from loopsim.wire import Call
+from loopsim.wire import Call, StreamReader
 
 NO_HTTP = (
     "This target is an adapter that calls loopsim's own model, so there is no HTTP to record or "
@@ -103,7 +102,7 @@ class Taped(Simulation):
                     self._halt()
 
     def _note_call(
-        self, call: Call, exchange: Exchange, at: float
+        self, call: Call, reader: StreamReader, status: int, at: float
     ) -> tuple[int, ModelCall, list[tuple[ToolCall, ToolStatus]]]:
         """Trace a model call, and fake what its reply calls. Returns those calls too."""
         request = call.request
@@ -113,13 +112,12 @@ class Taped(Simulation):
             self._specs |= {tool.name: tool for tool in speaker.request.tools}
             shown = replace(speaker.request, messages=())
             self._recorder.emit(Role(speaker.key, shown, dict(speaker.statuses)))
-        reader = call.api.read_body(exchange.status, exchange.headers, exchange.body)
         reply = reader.reply()
         step = ModelCall(at, call.api.title, speaker.key, "opening", reply.usage or Usage())
         step.streamed, step.timeout = request.stream, call.http.timeout
         step.text, step.failure = reply.text[:EXCERPT_CHARS], reader.failure
         step.stop = None if reader.failure else reply.stop
-        if not step.usage.total and exchange.status < 300:
+        if not step.usage.total and status < 300:
             sizes = call.chars or len(call.http.body), reply.as_message().chars
             step.usage = Usage(*map(estimate_tokens, sizes))
         called = self._tools_called(request, reply, speaker.statuses)
