@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import os
@@ -58,12 +59,17 @@ def load_cassette(path: str | os.PathLike[str]) -> Cassette:
     The file, its decompressed text and its decompressed bodies may each come to 128 MiB. YAML may
     hold 2,000,000 values with aliases expanded, nested 100 deep.
     """
+    was_collecting = gc.isenabled()
+    gc.disable()  # parsing makes no cycles, and looking for them would double the time
     try:
         return _cassette(_document(_text(Path(path))))
     except OSError as error:
         raise CassetteError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise CassetteError(f"cannot load {path}: {error}") from error
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _text(path: Path) -> str:
