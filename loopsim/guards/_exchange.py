@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from loopsim.messages import Message, Reply, ToolCall, estimate_tokens
 from loopsim.wire import Api, WireError
 
 _FIRST_TALLY_BYTES = 16_384
+_CONTINUES = re.compile(rb'"previous_(?:response|message)_id": ?"')
 
 
 @dataclass(slots=True)
@@ -24,6 +26,7 @@ class Traffic:
     calls: deque[ToolCall] = field(default_factory=lambda: deque(maxlen=1024))
     latest_calls: Sequence[ToolCall] = ()
     unanswered: deque[int] = field(default_factory=lambda: deque(maxlen=64))  # hashes of bodies
+    context_tokens: int = 0  # estimated, up to the end of the latest reply
 
 
 class Exchange:
@@ -42,6 +45,8 @@ class Exchange:
         else:
             messages = request.messages
             self._estimate, self._streams = input_estimate(request), request.stream
+        if _CONTINUES.search(body):  # the provider holds the history, and bills for it again
+            self._estimate += traffic.context_tokens
         self._prompt = messages[-1].text if messages else ""
         if self._key not in traffic.unanswered:  # a retry brings the same results again
             traffic.unanswered.append(self._key)
@@ -96,6 +101,7 @@ class Exchange:
         reply, traffic = self._reader.reply(), self._traffic
         if self._key in traffic.unanswered:
             traffic.unanswered.remove(self._key)
+        traffic.context_tokens = self._estimate + estimate_tokens(reply.as_message().chars)
         traffic.calls += reply.tool_calls
         traffic.latest_calls = reply.tool_calls
         if reply.tool_calls:

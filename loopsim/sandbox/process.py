@@ -18,11 +18,11 @@ from loopsim.sandbox import user_code
 from loopsim.sandbox.clock import real, threads
 from loopsim.sandbox.clock.descriptors import watch_real_io
 from loopsim.sandbox.clock.install import install_clock
-from loopsim.sandbox.clock.scheduler import NANOSECONDS, scheduler
 from loopsim.sandbox.environment import move_home, redact, seed_randomness
 from loopsim.sandbox.output import Output
 from loopsim.sandbox.seal import Seal
 from loopsim.sandbox.settings import Setup
+from loopsim.sandbox.tools import mcp
 from loopsim.sandbox.transports import install_transports
 from loopsim.sandbox.transports.backend import route
 from loopsim.sandbox.watchdog import Watchdog
@@ -59,6 +59,7 @@ class Process:
         if not setup.live:
             self._go_virtual()
         install_transports()
+        mcp.gate.install(setup.real_tools)
         self.seal.install()
         if self.location:
             self.location.extend_path()
@@ -66,16 +67,10 @@ class Process:
                 user_code.claim(str(self.location.file))
 
     def _go_virtual(self) -> None:
-        install_clock()
+        install_clock(self.setup.starts_at)
         threads.postpone_threads()
         if self.setup.allows_real_io:
             watch_real_io()
-        if self.setup.starts_at is not None:
-            import time_machine
-
-            start_ns = round(self.setup.starts_at * NANOSECONDS)
-            traveller: Any = time_machine.travel(self.setup.starts_at, tick=False).start()
-            traveller.time_ns = lambda: start_ns + scheduler.read()
 
     def settle(self, folder: Path, purpose: str) -> None:
         move_home(folder)

@@ -14,22 +14,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from loopsim.adapters.frameworks import Framework, Launch, loaded_frameworks
+from loopsim.adapters.frameworks import Launch
+from loopsim.adapters.running import running_framework
 from loopsim.adapters.script import run_script
 from loopsim.adapters.start import Starter
-from loopsim.contract import Outcome
 from loopsim.errors import UsageError
-from loopsim.sandbox import user_code, warming
+from loopsim.sandbox import endings, user_code, warming
 from loopsim.sandbox.clock import real, threads
 from loopsim.sandbox.clock.scheduler import FOREVER, NANOSECONDS, Standstill, scheduler
 from loopsim.sandbox.direct import DirectModel, direct_tools
-from loopsim.sandbox.environment import printable, redact
-from loopsim.sandbox.output import as_text
-from loopsim.sandbox.process import Process, main_stack, raised_at
+from loopsim.sandbox.process import Process, main_stack
 from loopsim.sandbox.recorder import EventFile, Recorder
 from loopsim.sandbox.settings import Job
 from loopsim.sandbox.simulation import Simulation
-from loopsim.sandbox.snapshot import Snapshot
 from loopsim.sandbox.tools.faker import ToolFaker
 from loopsim.sandbox.transports.backend import route
 from loopsim.trace import (
@@ -45,8 +42,6 @@ from loopsim.trace import (
 )
 
 _JUMPS_AFTER_ENDING = 2_000  # periodic timers would otherwise tick on to the horizon
-_LAST_ITEMS = 200
-_MESSAGE_CHARS = 500
 _JOINS_THREADS = ("ThreadPoolExecutor.shutdown", "Runner.close", "_shut_down")
 
 
@@ -60,8 +55,7 @@ class Run:
         self._real_origin = real.monotonic()
         self._starter: Starter | None = None
         self._started = Started()
-        self._yielded: list[Any] = []
-        self._yielded_before_last_call = 0
+        self._yields = endings.Yields()
         self._ended = False
 
     def execute(self) -> NoReturn:
@@ -123,7 +117,7 @@ class Run:
             return result
         while True:
             try:
-                self._yielded.append(next(result))
+                self._yields.items.append(next(result))
             except StopIteration as end:
                 return end.value
 
@@ -133,7 +127,7 @@ class Run:
                 result = await result
             if isinstance(result, AsyncIterable):
                 async for item in result:
-                    self._yielded.append(item)
+                    self._yields.items.append(item)
                 result = None
             self._end(self._consume(result), None)
         except BaseException as error:
@@ -153,13 +147,13 @@ class Run:
     def _on_step(self, step: Step) -> None:
         scheduler.note_progress()
         if isinstance(step, ModelCall):
-            self._yielded_before_last_call = len(self._yielded)
+            self._yields.before_last_call = len(self._yields.items)
             self._process.output.recent.clear()
             if self._recorder.steps == 0:
                 self._announce_start()
 
     def _announce_start(self) -> None:
-        framework = (self._starter and self._starter.framework) or _framework_on_stack()
+        framework = (self._starter and self._starter.framework) or running_framework()
         if framework:
             self._started = replace(
                 self._started, framework=framework.name, fixes=dict(framework.fixes)
@@ -181,7 +175,7 @@ class Run:
     def _halt(self) -> NoReturn:
         if self._job.report_loaded:
             self._recorder.emit(replace(warming.what_is_loaded(), cpu_seconds=time.process_time()))
-        self._recorder.emit(Fuse("died", self._now(), detail="halted"))
+        self._recorder.emit(Fuse("died", self._now(), detail="halted"))  # unless it has an ending
         self._process.end()
 
     def _exit_now(self, status: int) -> NoReturn:
@@ -212,73 +206,8 @@ class Run:
 
     def _ending(self, value: Any, error: BaseException | None) -> Ending:
         ending = Ending(self._now(), self._recorder.steps)
-        seen, output = Snapshot(self._recorder.markers), self._process.output
-        if self._process.script:
-            seen.found |= output.markers & self._recorder.markers
-            printed = as_text(output.printed)
-            ending = replace(
-                ending, value=seen.take(printed), last_words=(redact(as_text(output.recent)),)
-            )
-            if isinstance(error, SystemExit):
-                code = error.code
-                said = "" if isinstance(code, int | None) else seen.take(str(code))
-                ending = replace(ending, exit_code=code or 0 if not said else 1, message=said)  # type: ignore[arg-type]
-                error = None
-            else:
-                seen.scan("".join(traceback.format_exception_only(error)))
-        else:
-            final = self._yielded[-1] if value is None and self._yielded else value
-            last = self._yielded[self._yielded_before_last_call :][-_LAST_ITEMS:]
-            ending = replace(
-                ending,
-                value=seen.take(value if error is None else error),
-                yielded=tuple(seen.take(item) for item in self._yielded[-_LAST_ITEMS:]),
-                last_words=tuple(seen.take(item) for item in last),
-                done=final.done if isinstance(final, Outcome) else None,
-            )
-            seen.take(self._yielded)
-            if isinstance(error, SystemExit) and not error.code:  # a `main` that ends well
-                ending, error = replace(ending, value=None), None
-        if error is not None:
-            ending = replace(
-                ending,
-                exception=type(error).__name__,
-                message=printable(_describe(error))[:_MESSAGE_CHARS],
-                raised_at=raised_at(error),
-                causes=tuple(type(each).__name__ for each in _chain(error)),
-            )
-        ending = replace(ending, kept=frozenset(seen.found))
-        if self._starter and (recovery := self._starter.recover(error)):
-            behind = Snapshot(self._recorder.markers)
-            behind.take(recovery.work)
-            recoverable = frozenset(behind.found - seen.found)
-            ending = replace(ending, recoverable=recoverable, accessor=recovery.accessor)
-        return ending
-
-
-def _chain(error: BaseException) -> list[BaseException]:
-    chain = [error]
-    for each in chain:
-        linked = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
-        chain += [e for e in linked if isinstance(e, BaseException) and e not in chain][
-            : 50 - len(chain)
-        ]
-    return chain
-
-
-def _describe(error: BaseException) -> str:
-    """Its message, and the seal's where a library has wrapped that."""
-    refused = [str(each) for each in _chain(error)[1:] if type(each).__name__ == "SealError"]
-    return " ".join(dict.fromkeys([*refused[:1], str(error)]))
-
-
-def _framework_on_stack() -> Framework | None:
-    """The outermost one, since frameworks are built on each other."""
-    frames = [f for top in sys._current_frames().values() for f, _ in traceback.walk_stack(top)]
-    loaded = loaded_frameworks()
-    for frame in reversed(frames):
-        module = f"{frame.f_globals.get('__name__')}."
-        for framework in loaded:
-            if any(module.startswith(f"{package}.") for package in framework.packages):
-                return framework
-    return None
+        markers = self._recorder.markers
+        if self._starter is None:
+            return endings.of_script(ending, markers, error, self._process.output)
+        ending = endings.of_call(ending, markers, value, error, self._yields)
+        return endings.with_recovery(ending, markers, self._starter.recover(error))

@@ -198,7 +198,8 @@ class Scenario(_Strict):
         default=(), description="What a loop must have for this to apply."
     )
     roles: Literal["all", "first"] = Field(
-        default="all", description="first: other agents, such as a summariser, answer normally."
+        default="all",
+        description="first: later agents with no tools, such as a summariser, answer normally.",
     )
     context_window: int = Field(
         default=1_000_000, ge=1, description="The model's window, in tokens."

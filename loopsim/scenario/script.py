@@ -103,7 +103,7 @@ class Script:
         self._lead = self._lead or speaker
         if self._finishing:
             return 0, Turn(speaker, "finish", _FINISH)
-        if self._scenario.roles == "first" and speaker is not self._lead:
+        if self._scenario.roles == "first" and speaker is not self._lead and not speaker.workers:
             return 0, Turn(speaker, "opening", _SAY)
         number = speaker.turn
         speaker.turn += 1

@@ -116,10 +116,12 @@ class Voice:
     def _in_form(
         self, speaker: Speaker, request: Request, step: Step, random: Random, cues: Cues, words: str
     ) -> Speech:
-        if step.text is not None or step.form == "empty":
-            return Speech(step.text or "")
         malformed = any(cue.malformed for cue in cues)
         tool = _answer_tool(speaker, request, cues)
+        if step.text and step.form == "valid" and _needs_dressing(step, request, tool):
+            words = step.text
+        elif step.text is not None or step.form == "empty":
+            return Speech(step.text or "")
         said = _template_for(request, cues, words)
         if said is not None and (speaker.react or (tool and _takes_the_answer(tool))):
             words = said
@@ -171,6 +173,12 @@ def _template_for(request: Request, cues: Cues, words: str) -> str | None:
 def _takes_the_answer(tool: ToolSpec) -> bool:
     """Whether its one argument is what another agent would have said as text."""
     return list(properties_of(tool.parameters)) == ["answer"]
+
+
+def _needs_dressing(step: Step, request: Request, tool: ToolSpec | None) -> bool:
+    """Whether a step's own prose must go inside the reply's form, as a real model would put it."""
+    is_prose = not (step.text or "").startswith(("{", "["))
+    return is_prose and (step.do == "work" or bool(tool or request.output_schema))
 
 
 def _answer_tool(speaker: Speaker, request: Request, cues: Cues) -> ToolSpec | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from loopsim.errors import UsageError
 from loopsim.messages import StopReason
 from loopsim.sandbox.settings import Job
+from loopsim.scenario.cues import HANDOFF_NAME
 from loopsim.scenario.schema import Scenario, Step
 from loopsim.suite.control import ASK_FOR_FINISH, CannotDrive, Control
 from loopsim.suite.lab import Lab, finite
@@ -104,6 +105,10 @@ class Session:
         if why_not := self.profile.why_not(scenario.all_needs):
             if "delegate" in scenario.all_needs:
                 return self._no_sub_agent(scenario, Trace())
+            if "handoff" in scenario.all_needs:
+                for name, status in self.profile.tools.items():
+                    if status.why and HANDOFF_NAME.match(name):
+                        return measured(scenario, Trace(), "error", f"{name}: {status.why}")
             return measured(scenario, Trace(), "skip", why_not)
         if scenario.expect == "finish" and not self.profile.successes:
             return measured(

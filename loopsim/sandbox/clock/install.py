@@ -17,13 +17,12 @@ from loopsim.sandbox.clock.scheduler import NANOSECONDS, scheduler
 from loopsim.sandbox.import_hooks import after_import
 
 EPOCH = datetime(2027, 1, 4, 9, tzinfo=UTC)  # every run starts here, so that runs repeat
-_EPOCH_NS = int(EPOCH.timestamp()) * NANOSECONDS
 _UPTIME_NS = 10_000 * NANOSECONDS  # code that takes 0 for "never" must not meet it as a time
 _KEEP_REAL = (real.__name__, "subprocess", "_thread", "_queue", "_signal", "posix", "nt")
 
 
-def install_clock() -> None:
-    _start_calendar()
+def install_clock(starts_at: float | None = None) -> None:
+    _start_calendar(EPOCH.timestamp() if starts_at is None else starts_at)
     replaced: dict[int, tuple[Any, Any]] = {}  # the original is kept alive, so its id stays its own
     for owner, name, virtual in (
         *_times(),
@@ -39,7 +38,7 @@ def install_clock() -> None:
     after_import("uvloop", _use_asyncio_loop)
 
 
-def _start_calendar() -> None:
+def _start_calendar(start: float) -> None:
     # time-machine imports pytest if it can, which is slow and makes frameworks act as if tested.
     hidden = "pytest" not in sys.modules
     if hidden:
@@ -49,8 +48,9 @@ def _start_calendar() -> None:
     finally:
         if hidden:
             del sys.modules["pytest"]
-    traveller: Any = time_machine.travel(EPOCH.timestamp(), tick=False).start()
-    traveller.time_ns = lambda: _EPOCH_NS + scheduler.read()
+    traveller: Any = time_machine.travel(start, tick=False).start()
+    start_ns = round(start * NANOSECONDS)
+    traveller.time_ns = lambda: start_ns + scheduler.read()
 
 
 def _monotonic_ns() -> int:

@@ -33,7 +33,6 @@ class ToolFaker:
         self.expect = self.runs.expect
         self.provided: list[ToolSpec] = []  # the fakes that an adapter was handed
         self._named: dict[str, FunctionType] = {}
-        mcp.gate.install(setup.real_tools)
         mcp.gate.runs = self.runs
 
     def fake_named_tools(self) -> None:
