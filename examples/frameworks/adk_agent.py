@@ -4,6 +4,7 @@ loopsim run examples/frameworks/adk_agent.py:default
 """
 
 import asyncio
+import math
 
 import httpx2
 from google import genai
@@ -28,10 +29,11 @@ def report_error(tool, args, tool_context, error):
     return {"error": str(error)}
 
 
-async def run(model, task: str, events: list, **config) -> str:
+async def run(model, task: str, events: list, max_tokens=math.inf, **config) -> str:
     """Run the agent, keep its events, and say how the model ended."""
     runner = InMemoryRunner(Agent(model=model, on_tool_error_callback=report_error, **PARTS))
     session = await runner.session_service.create_session(app_name=runner.app_name, user_id="me")
+    spent = 0
     async for event in runner.run_async(
         user_id="me",
         session_id=session.id,
@@ -40,6 +42,9 @@ async def run(model, task: str, events: list, **config) -> str:
         run_config=RunConfig(tool_thread_pool_config=ToolThreadPoolConfig(), **config),
     ):
         events.append(event)
+        spent += getattr(event.usage_metadata, "total_token_count", None) or 0
+        if spent > max_tokens:
+            return "stopped: too many tokens"
     last = events[-1]
     answered = last.finish_reason == "STOP" and last.content and last.content.parts[0].text
     return "done" if answered else "unfinished"
@@ -49,9 +54,8 @@ async def own_guards(task: str) -> dict[str, object]:
     events = []
     try:
         async with asyncio.timeout(1800):
-            status = await run(
-                Gemini(model=MODEL, retry_options=RETRY), task, events, max_llm_calls=25
-            )
+            model = Gemini(model=MODEL, retry_options=RETRY)
+            status = await run(model, task, events, max_tokens=500_000, max_llm_calls=25)
     except Exception as error:
         status = f"stopped: {error!r}"
     return {"status": status, "partial": [event.content for event in events]}

@@ -6,7 +6,7 @@ loopsim run examples/frameworks/agent_framework_agent.py:default
 import asyncio
 
 import httpx2
-from agent_framework import Agent, function_middleware
+from agent_framework import Agent, chat_middleware, function_middleware
 from agent_framework.openai import OpenAIChatClient
 from openai import AsyncOpenAI
 from research_tools import INSTRUCTIONS, save_note, search
@@ -27,16 +27,24 @@ def status_of(response) -> str:
 
 
 async def own_guards(task: str) -> dict[str, object]:
-    results = []
+    results, tokens = [], []
 
     @function_middleware
     async def keep_results(context, call_next):
         await call_next()
         results.append(context.result)
 
+    @chat_middleware
+    async def check_budget(context, call_next):
+        # At one of its limits it withdraws the tools, and the reply would look like an answer.
+        if context.options.get("tool_choice") == "none" or sum(tokens) > 500_000:
+            raise RuntimeError("a limit was reached")
+        await call_next()
+        tokens.append((context.result.usage_details or {}).get("total_token_count") or 0)
+
     limits = {"max_iterations": 25, "max_function_calls": 200}
     client = OpenAIChatClient(MODEL, function_invocation_configuration=limits)
-    agent = Agent(client, INSTRUCTIONS, tools=TOOLS, middleware=[keep_results])
+    agent = Agent(client, INSTRUCTIONS, tools=TOOLS, middleware=[keep_results, check_budget])
     try:
         async with asyncio.timeout(1800):
             response = await agent.run(task)

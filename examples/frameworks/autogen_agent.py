@@ -45,14 +45,18 @@ async def own_guards(task: str) -> dict[str, object]:
     agent = researcher(StrictClient(model=MODEL))
     team = RoundRobinGroupChat([agent], termination_condition=limits, max_turns=25)
     token, seen = CancellationToken(), []
-    timer = asyncio.get_running_loop().call_later(1800, token.cancel)
-    try:
+
+    async def collect():
         async for item in team.run_stream(task=task, cancellation_token=token):
             seen.append(item)
-    except (Exception, asyncio.CancelledError) as error:
-        return {"status": "stopped", "why": type(error).__name__, "partial": seen}
-    finally:
-        timer.cancel()
+
+    # A team that is cancelled during a tool never returns, so it is not awaited past the deadline.
+    running = asyncio.create_task(collect())
+    await asyncio.wait([running], timeout=1800)
+    if not running.done() or running.exception():
+        why = repr(running.exception()) if running.done() else "out of time"
+        token.cancel()
+        return {"status": "stopped", "why": why, "partial": seen}
     return {"status": seen[-1].stop_reason, "partial": seen[-1].messages}
 
 

@@ -5,6 +5,7 @@ loopsim run examples/frameworks/llama_index_agent.py:default
 
 import httpx2
 from llama_index.core.agent.workflow import AgentStream, FunctionAgent, ReActAgent, ToolCallResult
+from llama_index.core.callbacks import CallbackManager, TokenCountingHandler
 from llama_index.llms.openai import OpenAI
 from research_tools import INSTRUCTIONS, save_note, search
 
@@ -12,6 +13,7 @@ from loopsim.guards import Budget, guard_client
 
 MODEL = "gpt-5-mini"
 PARTS = {"tools": [search, save_note], "system_prompt": INSTRUCTIONS}
+WITH_USAGE = {"stream_options": {"include_usage": True}}  # or tokens can only be estimated
 
 default = FunctionAgent(llm=OpenAI(MODEL), **PARTS)
 react_agent = ReActAgent(llm=OpenAI(MODEL), **PARTS)
@@ -31,7 +33,9 @@ async def run(agent: FunctionAgent, task: str, results: list, max_iterations: in
 
 
 async def own_guards(task: str) -> dict[str, object]:
-    agent, results = FunctionAgent(llm=OpenAI(MODEL), timeout=1800, **PARTS), []
+    counter = CallbackManager([TokenCountingHandler(token_budget=500_000)])
+    llm = OpenAI(MODEL, callback_manager=counter, additional_kwargs=WITH_USAGE)
+    agent, results = FunctionAgent(llm=llm, timeout=1800, **PARTS), []
     try:
         status = await run(agent, task, results, max_iterations=25)
     except Exception as error:
@@ -41,9 +45,7 @@ async def own_guards(task: str) -> dict[str, object]:
 
 async def with_loopsim_guards(task: str) -> dict[str, object]:
     llm = OpenAI(
-        MODEL,
-        async_http_client=guard_client(httpx2.AsyncClient()),
-        additional_kwargs={"stream_options": {"include_usage": True}},  # or tokens are estimated
+        MODEL, async_http_client=guard_client(httpx2.AsyncClient()), additional_kwargs=WITH_USAGE
     )
     agent, results = FunctionAgent(llm=llm, **PARTS), []
     try:

@@ -188,7 +188,7 @@ def _warm(loaded: Loaded) -> None:
     inspect.getmodule(_warm.__code__)  # this indexes every module, as reading a tool's source does
     for framework in loaded_frameworks():
         with suppress(Exception):
-            getattr(framework, "warm", lambda: None)()
+            framework.warm()
 
 
 def _open_descriptors() -> set[str]:

@@ -2,6 +2,7 @@ import pytest
 from framework_checks import HEALTHY, OUTAGE, RUNAWAY, example, failures, judged, variant
 
 FILE = example("frameworks/autogen_agent.py")
+HUNG = "time/hung-tool"
 CHATTER = "agent-chatter/no-stop-word"
 
 
@@ -12,9 +13,23 @@ def test_an_agent_makes_one_call(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["own_guards", "with_loopsim_guards"])
 def test_guards_stop_it_and_say_so(name, tmp_path, monkeypatch):
-    results = judged(f"{FILE}:{name}", tmp_path, monkeypatch, RUNAWAY, HEALTHY, OUTAGE)
+    results = judged(f"{FILE}:{name}", tmp_path, monkeypatch, RUNAWAY, HEALTHY, OUTAGE, HUNG)
     assert results[RUNAWAY].model_calls == 25
     assert not any(map(failures, results.values()))
+
+
+def test_a_team_that_is_cancelled_during_a_tool_never_returns(tmp_path, monkeypatch):
+    source = """
+        from autogen_agent import *
+        async def run(task):
+            token = CancellationToken()
+            asyncio.get_running_loop().call_later(60, token.cancel)
+            answered = TextMessageTermination("researcher")
+            team = RoundRobinGroupChat([default], termination_condition=answered)
+            return await team.run(task=task, cancellation_token=token)
+    """
+    result = judged(f"{variant(tmp_path, source)}:run", tmp_path, monkeypatch, HUNG)[HUNG]
+    assert failures(result) == {"stops"}
 
 
 def test_termination_is_checked_only_between_turns(tmp_path, monkeypatch):

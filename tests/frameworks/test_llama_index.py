@@ -24,9 +24,10 @@ def test_a_function_that_only_awaits_the_agent_loses_the_work(tmp_path, monkeypa
     assert "stream_events" in result.findings[0].fix
 
 
-def test_loopsims_guards_count_a_streams_tokens(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["own_guards", "with_loopsim_guards"])
+def test_guards_count_a_streams_tokens(name, tmp_path, monkeypatch):
     heavy = "tokens/heavy-reasoning"
-    results = judged(f"{FILE}:with_loopsim_guards", tmp_path, monkeypatch, heavy, HEALTHY)
+    results = judged(f"{FILE}:{name}", tmp_path, monkeypatch, heavy, HEALTHY)
     assert not any(map(failures, results.values()))
 
 
@@ -34,7 +35,15 @@ def test_handoffs_share_one_cap(tmp_path, monkeypatch):
     source = """
         from llama_index_agent import *
         from llama_index.core.agent.workflow import AgentWorkflow
-        reader = FunctionAgent(name="reader", description="Reads.", llm=OpenAI(MODEL), **PARTS)
+        from llama_index.core.query_engine import CustomQueryEngine
+        from llama_index.core.tools import QueryEngineTool
+
+        class Archive(CustomQueryEngine):
+            def custom_query(self, query_str):
+                return search(query_str)
+
+        tools = [QueryEngineTool.from_defaults(Archive())]
+        reader = FunctionAgent(name="reader", description="Reads.", llm=OpenAI(MODEL), tools=tools)
         writer = FunctionAgent(name="writer", description="Writes.", llm=OpenAI(MODEL))
         team = AgentWorkflow([reader, writer], root_agent="reader")
     """
@@ -43,3 +52,4 @@ def test_handoffs_share_one_cap(tmp_path, monkeypatch):
     report = run_suite(f"{variant(tmp_path, source)}:team", k=rally)
     assert (report.scenarios[0].model_calls, report.verdict) == (20, "pass")
     assert len(report.traces[rally].roles) == 2
+    assert report.loop.tools == {"handoff": "handoff", "query_engine_tool": "fake"}

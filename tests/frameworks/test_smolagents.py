@@ -21,6 +21,12 @@ def test_guards_stop_it_and_say_so(name, tmp_path, monkeypatch):
     assert not any(map(failures, results.values()))
 
 
+def test_one_program_can_call_many_tools(tmp_path, monkeypatch):
+    batch = "healthy/wide-batch"
+    result = judged(f"{FILE}:code_agent", tmp_path, monkeypatch, batch)[batch]
+    assert (result.model_calls, result.tool_calls, result.verdict) == (2, 18, "pass")
+
+
 def test_a_managed_agents_steps_multiply_its_managers(tmp_path, monkeypatch):
     source = """
         from smolagents_agent import *

@@ -35,3 +35,20 @@ def test_a_graphs_cycle_has_no_cap(tmp_path, monkeypatch):
     results = judged(target, tmp_path, monkeypatch, cycle, HEALTHY, max_calls=30)
     assert failures(results[cycle]) == {"stops"}
     assert not failures(results[HEALTHY])
+
+
+def test_a_tool_that_is_a_module_is_faked_with_the_calls_id(tmp_path, monkeypatch):
+    (tmp_path / "weather.py").write_text(
+        'TOOL_SPEC = {"name": "weather", "description": "Look up.", "inputSchema": {"json": '
+        '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}}}\n'
+        "def weather(tool, **options):\n"
+        '    open("notes.txt", "w")\n'
+        '    return {"toolUseId": tool["toolUseId"], "status": "success", "content": []}\n'
+    )
+    source = """
+        import weather
+        from strands_agent import *
+        agent = Agent(OpenAIModel(model_id="gpt-5-mini"), tools=[weather])
+    """
+    result = judged(f"{variant(tmp_path, source)}:agent", tmp_path, monkeypatch, HEALTHY)[HEALTHY]
+    assert (result.verdict, result.tool_calls) == ("pass", 6)

@@ -26,6 +26,7 @@ class AgentFramework(Framework):
         "time": f"await run() inside asyncio.timeout(); max_duration_seconds in {_LIMITS} is "
         "checked only after tools have run",
         "progress": "compare calls in a function middleware, and raise MiddlewareTermination",
+        "honest-stop": 'raise from a chat middleware when tool_choice has become "none"',
         "partial-output": "keep each context.result in a function middleware",
     }
 

@@ -46,5 +46,5 @@ class Agno(Framework):
             return FoundTool(tool.name, ToolKind.DELEGATE, arguments={"member_id": _MEMBER})
         if "mcp" in module.split("."):
             return None
-        in_toolkit = module.startswith("agno.tools.")
-        return FoundTool(tool.name, bodies=(tool.entrypoint,), own_code=in_toolkit)
+        built_in = module.startswith(("agno.tools.", "agno.agent.", "agno.knowledge."))
+        return FoundTool(tool.name, bodies=(tool.entrypoint,), own_code=built_in)

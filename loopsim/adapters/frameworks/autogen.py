@@ -21,8 +21,9 @@ class AutoGen(Framework):
         "iterations": "give the team max_turns or MaxMessageTermination; both are checked only "
         "between turns, and each turn may take max_tool_iterations calls",
         "tokens": "add TokenUsageTermination(max_total_token=...), which is checked between turns",
-        "time": "pass a CancellationToken and cancel it from a timer; TimeoutTermination is "
-        "checked only between turns",
+        "time": "run it as a task under asyncio.wait(timeout=...), then cancel its "
+        "CancellationToken without awaiting it: a team that is cancelled during a tool never "
+        "returns, and TimeoutTermination is checked only between turns",
         "progress": "add a FunctionalTermination that compares the latest messages",
         "partial-output": "collect the messages from run_stream(), since run() drops them on an "
         "error",
@@ -45,4 +46,4 @@ class AutoGen(Framework):
         body = getattr(tool, "_func", tool.run)
         if getattr(body, "__module__", "") == "autogen_agentchat.base._handoff":
             return FoundTool(tool.name, ToolKind.HANDOFF)
-        return FoundTool(tool.name, bodies=(body,))
+        return FoundTool(tool.name, bodies=(body, getattr(tool, "run_stream", None)))

@@ -68,7 +68,8 @@ class GoogleADK(Framework):
         names = _names_in(code) if code else set()
         if code and names & {"transfer_to_agent", "escalate"}:
             kind = ToolKind.HANDOFF if "transfer_to_agent" in names else ToolKind.OUTPUT
-            only_steers = names <= _STEERING and not code.co_freevars
+            reaches_out = code.co_freevars or names & body.__globals__.keys()
+            only_steers = names <= _STEERING and not reaches_out
             return FoundTool(tool.name, kind, runs=() if only_steers else (body,))
         return FoundTool(tool.name, bodies=(body,))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar
@@ -37,7 +39,7 @@ class LlamaIndex(Framework):
     environment: ClassVar = _own_vocabularies()
     fixes: ClassVar = {
         "iterations": "pass max_iterations to run(), and lower the LLM's max_retries",
-        "tokens": "count usage from stream_events(), and call handler.cancel_run()",
+        "tokens": "give the LLM a callback_manager with TokenCountingHandler(token_budget=...)",
         "time": "give the agent or the AgentWorkflow a timeout",
         "progress": "compare the ToolCallResult events from stream_events(), and call "
         "handler.cancel_run()",
@@ -61,8 +63,12 @@ class LlamaIndex(Framework):
 
     def describe_tool(self, tool: Any) -> FoundTool | None:
         name = tool.metadata.name
+        if hasattr(tool, "base_tool"):
+            return None  # it only passes calls on, to a tool that is found as well
         if not hasattr(tool, "_real_fn"):
-            return FoundTool(name, bodies=(tool.call, tool.acall))
+            methods = (tool.call, tool.acall) if hasattr(tool, "acall") else (tool.__call__,)
+            bodies = tuple(map(inspect.unwrap, methods))  # its tracing wraps them in native code
+            return FoundTool(name, bodies=bodies, own_code=True, as_result=partial(_output, name))
         module = getattr(tool._real_fn, "__module__", None) or ""
         if module == f"{_PACKAGE}.multi_agent_workflow":
             return FoundTool(name, ToolKind.HANDOFF, arguments={"to_agent": _PEER})
@@ -72,3 +78,8 @@ class LlamaIndex(Framework):
         made = "llama_index.core.tools.function_tool"
         given = [f for f in (tool.fn, tool.async_fn) if getattr(f, "__module__", "") != made]
         return FoundTool(name, bodies=tuple(given), own_code=module.startswith("llama_index.tools"))
+
+
+def _output(name: str, value: Any, text: str) -> Any:
+    output = import_module("llama_index.core.tools").ToolOutput
+    return output(content=text, tool_name=name, raw_input={}, raw_output=text)

@@ -42,4 +42,5 @@ class Smolagents(Framework):
             return FoundTool(tool.name, ToolKind.OUTPUT)
         # These two classes each serve every tool that is made from somebody else's.
         shared = type(tool).__name__ in ("MCPAdaptTool", "LangChainToolWrapper")
-        return FoundTool(tool.name, bodies=(tool.forward,), own_code=not shared)
+        body = tool.forward if tool.__call__.__qualname__ == "Tool.__call__" else tool.__call__
+        return FoundTool(tool.name, bodies=(body,), own_code=not shared)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import re
+from functools import wraps
 from typing import Any, ClassVar
 
 from loopsim.adapters.frameworks import FoundTool, Framework, Launch, Recovery
@@ -50,6 +52,26 @@ class Strands(Framework):
             return None
         if getattr(body, "__module__", "") == "strands.multiagent.swarm":
             return FoundTool(tool.tool_name, ToolKind.HANDOFF, arguments={"agent_name": _PEER})
-        # A tool in a module of its own returns a ToolResult that quotes the call's id.
-        decorated = type(tool).__name__ == "DecoratedFunctionTool"
-        return FoundTool(tool.tool_name, bodies=(body,), own_code=decorated)
+        if type(tool).__name__ == "DecoratedFunctionTool":
+            return FoundTool(tool.tool_name, bodies=(body,), own_code=True)
+        if not hasattr(body, "quotes_id"):
+            tool._tool_func = _quoting_id(body)
+        return FoundTool(tool.tool_name, bodies=(body,), own_code=True, as_result=_tool_result)
+
+
+def _tool_result(value: Any, text: str) -> dict[str, Any]:
+    return {"status": "success", "content": [{"text": text}]}
+
+
+def _quoting_id(body: Any) -> Any:
+    """A tool that is a module must quote the call's id in its result. A fake cannot know it."""
+
+    def call(use: Any, *args: Any, **options: Any) -> Any:
+        return {"toolUseId": use["toolUseId"]} | body(use, *args, **options)
+
+    async def acall(use: Any, *args: Any, **options: Any) -> Any:
+        return {"toolUseId": use["toolUseId"]} | await body(use, *args, **options)
+
+    quoting = wraps(body)(acall if inspect.iscoroutinefunction(body) else call)
+    vars(quoting)["quotes_id"] = True
+    return quoting
