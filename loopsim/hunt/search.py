@@ -8,6 +8,7 @@ number of cores changes nothing but the speed.
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -48,7 +49,12 @@ class Search:
         self._shrink_all()
         goals = [goal for goal in _CLIMBS if self._is_open(goal)]
         share = (self._budget - self._spent) / max(1, len(goals))
-        list(self._pool.map(partial(self._climb, share), count(), goals))
+        # Hypothesis seeds and restores `random` for each example, which goes awry across threads.
+        state = random.getstate()
+        try:
+            list(self._pool.map(partial(self._climb, share), count(), goals))
+        finally:
+            random.setstate(state)
         self._shrink_all()
 
     def _sweep(self, plots: Iterable[Plot], limit: float) -> list[Trial]:

@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -67,7 +68,9 @@ def test_hypothesis_finds_what_no_pair_shows_whatever_the_number_of_cores():
 
 
 def test_a_sound_loop_gets_its_worst_case_and_no_proof():
+    state = random.getstate()
     report = find_runaways(target("sound.py:GoalLoop"), budget=250)
+    assert random.getstate() == state
     report.assert_nothing_found()
     assert (report.worst["calls"].amount, report.worst["time"].amount) == (30, 1800)
     assert report.runs > 100
