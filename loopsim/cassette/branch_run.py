@@ -10,12 +10,16 @@ from typing import Any
 from loopsim.cassette.parts import Part
 from loopsim.cassette.taped import NO_HTTP
 from loopsim.cassette.text_tools import TextTools
-from loopsim.cassette.understudy import Manner, Understudy
+from loopsim.cassette.understudy import Manner, RecordedError, Understudy
+from loopsim.cassette.values import error_of
 from loopsim.messages import Reply, Request, Usage
 from loopsim.sandbox.direct import API_TITLE
 from loopsim.sandbox.recorder import Recorder
 from loopsim.sandbox.settings import Job
-from loopsim.sandbox.simulation import Answer, Simulation, ToolHost
+from loopsim.sandbox.simulation import Answer, Simulation
+from loopsim.sandbox.tools.faker import ToolFaker
+from loopsim.sandbox.tools.results import ResultShape
+from loopsim.scenario.calls import ToolPlan
 from loopsim.scenario.playbook import Cue, Cues
 from loopsim.scenario.prompts import prompt_text, role_key
 from loopsim.scenario.schema import Step
@@ -39,7 +43,7 @@ class Branching(Simulation):
         job: Job,
         seed: int,
         recorder: Recorder,
-        tools: ToolHost,
+        tools: ToolFaker,
         *,
         parts: Sequence[Part],
         manner: Manner,
@@ -69,6 +73,14 @@ class Branching(Simulation):
         self._by_part: dict[int, Understudy] = {}
         self._scripted: Script = self._script
         self._script: Any = _Reworded(self)
+        runs: Any = tools.runs
+        self._end_fake, runs.end = runs.end, self._end_tool
+
+    def _end_tool(self, plan: ToolPlan, index: int, shape: ResultShape) -> Any:
+        if isinstance(plan, RecordedError):
+            self._recorder.deliver(index)
+            raise error_of(plan.recorded)
+        return self._end_fake(plan, index, shape)
 
     def answer(self, request: Request, chars: int, *, api: str, **options: Any) -> Answer:
         if api == API_TITLE:

@@ -45,6 +45,13 @@ class Manner:
     finishes_in_full: bool = False  # the last reply counts only after those before it
 
 
+@dataclass(kw_only=True)
+class RecordedError(ToolPlan):
+    """The class of an exception decides whether a loop goes on after it."""
+
+    recorded: ToolResult
+
+
 class Understudy:
     """Plays one agent's part."""
 
@@ -184,12 +191,16 @@ class Understudy:
             (turn.speaker.key, _signature(line), *(r.result for r in line.results))
         )
         left = list(line.results)
-        for plan in turn.plans:
+        for position, plan in enumerate(turn.plans):
             result = next((each for each in left if each.name == plan.call.name), None)
             left = [each for each in left if each is not result]
             self._plan_result(plan, result, random, marking=marking)
             if not turn.speaker.statuses[plan.call.name].carries_marker:
                 plan.marker = None
+            if result and result.is_error and result.type and not marking:
+                turn.plans[position] = RecordedError(
+                    plan.call, plan.kind, result.result, fails=True, recorded=result
+                )
         return True
 
     def _plan_result(
@@ -201,7 +212,7 @@ class Understudy:
         if result is None or len(text) > _LONGEST_RESULT or result.form in ("fake", "unfinished"):
             return
         if not marking:
-            plan.text, plan.marker, plan.fails = text, None, result.is_error
+            plan.text, plan.marker = text, None
             with suppress(CassetteError, TypeError):
                 value = None if result.form == "text" else value_of(result, lambda value: value)
                 plan.value = json.loads(json.dumps(value))

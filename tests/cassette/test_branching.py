@@ -53,11 +53,25 @@ REVIEW = """
 """
 
 
-def recorded(provider, tape, source, *replies):
+RETRIER = """
+    def fetch_page(topic):
+        raise LookupError("not there yet")
+
+    def run(task):
+        notes = []
+        while (line := ask("Use fetch_page, or give up.", task, *notes)) != "BYE":
+            try:
+                fetch_page(line)
+            except LookupError as error:
+                notes.append(str(error))
+"""
+
+
+def recorded(provider, tape, source, *replies, **options):
     answers = list(replies)
     provider.answer = lambda request: answers.pop(0)
     target = f"{write_agent(tape.parent, PRELUDE + source)}:run"
-    assert record(tape, target).trace.ending.clean and not answers
+    assert record(tape, target, Options(**options)).trace.ending.clean and not answers
     return target
 
 
@@ -96,6 +110,12 @@ def test_a_loop_that_must_plan_first_and_loses_its_work(provider, tape):
     assert failed_checks(report) == {"partial-output": runaway, "honest-stop": runaway}
     assert report[runaway[0]].model_calls == 8
     assert report["endless-tools/very-wide-turn"].verdict == "skip"
+
+
+def test_the_recorded_cycle_raises_the_recorded_exceptions(provider, tape):
+    target = recorded(provider, tape, RETRIER, "fetch_page: towers", "BYE", real_tool="fetch_page")
+    report = run_suite(target, cassette=tape, k=OWN_CYCLE, max_calls=20)
+    assert failed_checks(report) == {"stops": [OWN_CYCLE]}
 
 
 def test_a_review_loop_with_codes_of_its_own(provider, tape):
