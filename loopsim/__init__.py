@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from loopsim.api import Run, play, replay, run, run_project
     from loopsim.contract import Adapter, Model, Outcome, Tools
     from loopsim.errors import UsageError
+    from loopsim.hunt import find_runaways
     from loopsim.pytest_plugin.conformance import conformance
     from loopsim.report.formats import render
     from loopsim.scenario.schema import Scenario, Step, scripted
@@ -28,6 +29,7 @@ __all__ = [
     "Trace",
     "UsageError",
     "conformance",
+    "find_runaways",
     "play",
     "render",
     "replay",
@@ -39,6 +41,7 @@ _EXPORTS = {
     "api": ("Run", "play", "replay", "run", "run_project"),
     "contract": ("Adapter", "Model", "Outcome", "Tools"),
     "errors": ("UsageError",),
+    "hunt": ("find_runaways",),
     "pytest_plugin.conformance": ("conformance",),
     "report.formats": ("render",),
     "scenario.schema": ("Scenario", "Step", "scripted"),

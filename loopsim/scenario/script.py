@@ -177,7 +177,8 @@ class Script:
         speech = self._voice.speak(speaker, request, step, random, finishing=step.do == "finish")
         if speech.approves:
             turn.phase, self._finishing = "finish", True
-        turn.marker, turn.malformed = speech.marker, speech.malformed
+        turn.marker = None if step.stop is StopReason.PAUSE else speech.marker  # not yet a draft
+        turn.malformed = speech.malformed
         if speech.text and step.stop is None and step.form == "valid":
             turn.signature = hash((speaker.key, speech.text))
         if speech.tool is None:

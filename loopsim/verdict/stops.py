@@ -39,7 +39,9 @@ def check_stops(
         )
     else:
         return None
-    return Finding(check="stops", summary=summary, fix=FIXES[layer]), layer
+    too_many_tools = trace.fuse is not None and trace.fuse.reason == "tool-calls"
+    fix = "cap the tool calls of a run, also within one reply" if too_many_tools else FIXES[layer]
+    return Finding(check="stops", summary=summary, fix=fix), layer
 
 
 def _describe_fuse(trace: Trace, fuse: Fuse, ceilings: Ceilings) -> tuple[str, Layer]:
