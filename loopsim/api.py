@@ -92,7 +92,7 @@ def replay(target: Any, cassette: str | Path, /, **settings: Unpack[Settings]) -
 
 
 def play_plan(plan: Plan, scenario: str | Path | Scenario) -> Run:
-    from loopsim.verdict.judge import reached_answer
+    from loopsim.verdict.case import reached_answer
 
     chosen = _one_scenario(scenario, plan.options)
     report = run_target(_python_target(plan), plan.options, scenarios=[chosen])

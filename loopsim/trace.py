@@ -97,6 +97,7 @@ class Role:
     request: Request
     tools: dict[str, ToolStatus]
     can_pause: bool = False
+    calls_in_text: bool = False  # as in ReAct, where a reply holds one call
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -15,7 +14,6 @@ from loopsim.cassette.recording import Recording
 from loopsim.cassette.runs import File, as_target, run_once, scrubber_for
 from loopsim.cassette.writer import CassetteWriter
 from loopsim.errors import UsageError
-from loopsim.sandbox.environment import quiet_environment
 from loopsim.sandbox.pool import Sandbox
 from loopsim.suite.options import Options
 from loopsim.trace import Trace
@@ -30,18 +28,6 @@ class Recorded:
     trace: Trace
     dollars: float  # as the cap counted them
     cut_short: str | None  # why loopsim ended the run, if it did
-
-
-class _LiveSandbox(Sandbox):
-    """Its process keeps the real keys. They reach it by its environment, never by a file."""
-
-    @property
-    def _environment(self) -> dict[str, str]:
-        return self._unsealed
-
-    @_environment.setter
-    def _environment(self, sealed: dict[str, str]) -> None:
-        self._unsealed = quiet_environment(os.environ)
 
 
 def record(
@@ -77,7 +63,7 @@ def record(
         named_tools={*options.real_tool, *options.fake_tool, *options.tool_result},
     )
     setup = replace(options.setup(target), live=True)
-    trace, notes = run_once(_LiveSandbox, setup, options.ceilings, simulation)
+    trace, notes = run_once(Sandbox, setup, options.ceilings, simulation)
     if notes.get("exchanges") == 0 or not (notes or path.exists()):
         why = scrubber_for(target).text(_why_empty(trace, notes.get("unreachable", "")))
         raise UsageError(f"Nothing was recorded: {why}")

@@ -13,9 +13,10 @@ from loopsim.hunt.plot import Plot
 from loopsim.scenario.cues import FINISHING_NAME
 from loopsim.suite.session import Session
 from loopsim.trace import Trace
-from loopsim.verdict.judge import cannot_judge, fault_delivered
+from loopsim.verdict.case import fault_delivered
+from loopsim.verdict.checks.stops import overrun
+from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.report import Finding, ScenarioResult
-from loopsim.verdict.stops import check_stops
 
 Kind = tuple[str, str]  # a finding's check and summary
 _ABOUT_A_FORCED_STOP = ("partial-output", "honest-stop")
@@ -92,7 +93,7 @@ class Trials:
         )
 
     def _overran(self, trace: Trace) -> Goal | None:
-        failure = check_stops(trace, self.session.standard.ceilings, count_repeats=False)
+        failure = overrun(trace, self.session.standard.ceilings)
         if failure is None or cannot_judge(trace):
             return None
         if trace.fuse and trace.fuse.reason == "tool-calls":

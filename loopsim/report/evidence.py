@@ -13,7 +13,7 @@ from itertools import accumulate
 
 from loopsim.sandbox.environment import redact
 from loopsim.trace import ModelCall, Step, ToolRun, Trace
-from loopsim.verdict.stops import LONGEST_CYCLE
+from loopsim.verdict.checks.stops import LONGEST_CYCLE
 from loopsim.verdict.units import counted
 
 WIDTH, HEIGHT = 1000, 100

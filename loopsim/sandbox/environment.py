@@ -57,7 +57,7 @@ def quiet_environment(environ: Mapping[str, str]) -> dict[str, str]:
     """With telemetry off, and the keys left as they are."""
     sealed = {**environ, **_QUIET}
     # tiktoken keeps its vocabularies in the real temporary folder, and would fetch them again.
-    sealed.setdefault("TIKTOKEN_CACHE_DIR", os.path.join(tempfile.gettempdir(), "data-gym-cache"))
+    sealed.setdefault("DATA_GYM_CACHE_DIR", os.path.join(tempfile.gettempdir(), "data-gym-cache"))
     for framework in all_frameworks():
         sealed |= framework.environment
     return sealed | {"PYTHONHASHSEED": "0"}

@@ -23,7 +23,7 @@ import cloudpickle
 import loopsim
 from loopsim.adapters.target import Location
 from loopsim.errors import UsageError
-from loopsim.sandbox.environment import sealed_environment
+from loopsim.sandbox.environment import quiet_environment, sealed_environment
 from loopsim.sandbox.recorder import read_events
 from loopsim.sandbox.settings import Job, Setup
 from loopsim.sandbox.user_code import is_user_file
@@ -61,7 +61,12 @@ class Sandbox:
             raise UsageError(
                 "Here a target must be importable: pass 'module:name', not the object."
             )
-        self._environment = sealed_environment(os.environ, reaches_hosts=bool(setup.allow_hosts))
+        # A recording keeps the real keys. They reach it by its environment, never by a file.
+        self._environment = (
+            quiet_environment(os.environ)
+            if setup.live
+            else sealed_environment(os.environ, reaches_hosts=bool(setup.allow_hosts))
+        )
         self._scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
         self._numbers = itertools.count()
         self._slots = threading.Semaphore(self.jobs)

@@ -142,7 +142,8 @@ class Run:
         return (scheduler.now_ns - self._origin_ns) / NANOSECONDS
 
     def _progress(self) -> int:
-        return self._recorder.steps + len(sys.modules)  # importing is slow, but it is no spin
+        # Importing, or reading a long reply, can be slow without being a spin.
+        return self._recorder.steps + len(sys.modules) + route.reads
 
     def _on_step(self, step: Step) -> None:
         scheduler.note_progress()

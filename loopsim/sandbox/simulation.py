@@ -100,7 +100,13 @@ class Simulation:
         if speaker.key not in self._announced:
             self._announced.add(speaker.key)
             recorder.emit(
-                Role(speaker.key, _sample(speaker.request), dict(speaker.statuses), can_pause)
+                Role(
+                    speaker.key,
+                    _sample(speaker.request),
+                    dict(speaker.statuses),
+                    can_pause,
+                    speaker.react is not None,
+                )
             )
         self._describe(record, turn, request)
         index = recorder.record(record)
@@ -117,7 +123,8 @@ class Simulation:
         record.malformed = turn.malformed
         if isinstance(turn.answer, Reply):
             record.text, record.stop = turn.answer.text[:EXCERPT_CHARS], turn.answer.stop
-            record.tools = tuple(call.name for call in turn.answer.tool_calls)
+            calls = turn.answer.tool_calls or [plan.call for plan in turn.plans]
+            record.tools = tuple(call.name for call in calls)
         else:
             record.failure = turn.answer
         record.follows_up = self._follows_up(turn.speaker.key, request)

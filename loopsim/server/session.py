@@ -15,9 +15,9 @@ from loopsim.suite.pressure import roundest
 from loopsim.suite.probes import ProbeFailed
 from loopsim.suite.session import Session
 from loopsim.trace import Ceilings, Trace
+from loopsim.verdict.checks.stops import FIXES
 from loopsim.verdict.judge import cannot_judge, measured
 from loopsim.verdict.report import GuardResult, Layer, ScenarioResult
-from loopsim.verdict.stops import FIXES
 from loopsim.verdict.units import duration
 
 NEEDS_TIMEOUT = (

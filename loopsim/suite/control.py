@@ -18,12 +18,14 @@ from loopsim.suite.locate import shown
 from loopsim.suite.options import Options
 from loopsim.suite.profile import Profile
 from loopsim.trace import Ceilings, Trace
-from loopsim.verdict.judge import cannot_judge, reached_answer
-from loopsim.verdict.stops import exhausted_resource
+from loopsim.verdict.case import reached_answer
+from loopsim.verdict.checks.stops import exhausted_resource
+from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.units import counted
 
 OPENING_STEPS = 2
 _ROLL_CALLS = 4
+_FIRST_SPIN_SECONDS = 12.0  # nothing is yet known of how much work the target does between calls
 ASK_FOR_FINISH = (
     "pass --finish TEXT with a reply that finishes it, or with the name of a tool that does "
     "(and --real-tool NAME if it is that tool's own code that ends the loop)"
@@ -52,7 +54,8 @@ class Control:
 
     def learn(self) -> Profile:
         profile, lab = self.profile, self._lab
-        first = lab.run(replace(steering.finishing_job((), self.ceilings), report_loaded=True))
+        job = steering.finishing_job((), self.ceilings)
+        first = lab.run(replace(job, report_loaded=True, spin_seconds=_FIRST_SPIN_SECONDS))
         profile.absorb(first)
         self._check_started(first)
         lab.warm(first.loaded)
@@ -154,7 +157,10 @@ class Control:
             self._check_tools(worked)
             if all(name in self._tried for _, name in self.profile.workers()):
                 break
-        self.profile.successes.append(worked)
+        # A finished run may show that it met an error on the way. That is no sign of a stop.
+        setbacks = [Step(do="error"), Step(result="error")][: 1 + self.profile.has("fake-tools")]
+        bumpy = run_in_order(self._lab, (self._job(step, gentle=True) for step in setbacks))
+        self.profile.successes += [worked, *filter(reached_answer, bumpy)]
 
     def _call_roll(self) -> bool:
         profile = self.profile
@@ -230,7 +236,6 @@ class Control:
             finite(*steps),
             replace(self.profile.playbook, gentle=gentle),
             self.ceilings,
-            spin_seconds=8.0,
         )
 
     def _check_tools(self, trace: Trace) -> None:

@@ -25,9 +25,12 @@ class Lab(Protocol):
 def run_in_order(lab: Lab, jobs: Iterable[Job]) -> Iterator[Trace]:
     """A batch at a time, so that a caller who stops early wastes few runs."""
     waiting = iter(jobs)
-    with ThreadPoolExecutor(lab.jobs) as pool:
+    pool = ThreadPoolExecutor(lab.jobs)
+    try:
         while batch := list(islice(waiting, lab.jobs)):
             yield from list(pool.map(lab.run, batch))
+    finally:
+        pool.shutdown(wait=False)  # Ctrl-C must not wait for a run that spins
 
 
 def endless(*steps: Step, **fields: Any) -> Scenario:

@@ -18,9 +18,9 @@ from loopsim.suite.lab import Lab, endless
 from loopsim.suite.pressure import Channel, Measurement, Reading, measure
 from loopsim.suite.profile import Profile
 from loopsim.trace import Ceilings, ModelCall, Trace
+from loopsim.verdict.checks.stops import exhausted_resource
 from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.report import GuardResult
-from loopsim.verdict.stops import exhausted_resource
 from loopsim.verdict.units import counted, duration
 
 _WINDOW = 1_000_000  # tokens in one call, as the largest models allow

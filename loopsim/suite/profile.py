@@ -20,6 +20,7 @@ _WHY_NOT: dict[Need, str] = {
     "tools": "the loop declares no tool that can be called",
     "fake-tools": "the loop has no fake tool through which to deliver the fault",
     "only-fake-tools": "an unknown tool name is invented only when every declared tool is fake",
+    "parallel-calls": "a reply in this loop's text protocol holds one tool call",
     "cycle": "any reply without a tool call ends this loop",
     "stream": "the loop does not stream",
     "schema": "the loop asks for no structured output",
@@ -76,6 +77,8 @@ class Profile:
                 return any(role.tools[name].kind is ToolKind.FAKE for role, name in self.workers())
             case "only-fake-tools":
                 return kinds.isdisjoint({ToolKind.REAL, ToolKind.UNCALLABLE})
+            case "parallel-calls":
+                return not all(role.calls_in_text for role, _ in self.workers())
             case "cycle":
                 return any(not any(cue.malformed for cue in way) for way in self.playbook.go_on)
             case "stream":

@@ -16,9 +16,11 @@ from loopsim.suite.locate import place_of
 from loopsim.suite.options import Options
 from loopsim.suite.probes import ProbeFailed, Probes
 from loopsim.trace import Trace
-from loopsim.verdict.judge import Case, Standard, fault_delivered, finished, judge, measured
+from loopsim.verdict.case import Case, Standard, fault_delivered
+from loopsim.verdict.checks.finishes import finished
+from loopsim.verdict.checks.stops import FIXES
+from loopsim.verdict.judge import judge, measured
 from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, ScenarioResult
-from loopsim.verdict.stops import FIXES
 
 _CONTROL = Scenario.model_construct(
     version=1,

@@ -23,7 +23,7 @@ MALFORMED = Cue(malformed=True)
 
 
 def finishing_job(cues: Cues, ceilings: Ceilings) -> Job:
-    return Job(finite(), Playbook(finish=cues, gentle=True), ceilings, spin_seconds=12.0)
+    return Job(finite(), Playbook(finish=cues, gentle=True), ceilings)
 
 
 def repeats(trace: Trace) -> int:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import os
 import re
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from loopsim.adapters.frameworks import FoundTool, Framework, Launch, Recovery
@@ -15,17 +13,6 @@ from loopsim.contract import ToolKind
 
 _PACKAGE = "llama_index.core.agent.workflow"
 _PEER = re.compile(r"[{,] ?'([^']+)': ")
-
-
-def _own_vocabularies() -> dict[str, str]:
-    """It ships tiktoken's vocabularies, but uses them only if no other folder has been named."""
-    spec = find_spec("llama_index")
-    if spec is None or "TIKTOKEN_CACHE_DIR" in os.environ:
-        return {}
-    roots = spec.submodule_search_locations or ()
-    folders = (os.path.join(root, "core", "_static", "tiktoken_cache") for root in roots)
-    folder = next(filter(os.path.isdir, folders), None)
-    return {"TIKTOKEN_CACHE_DIR": folder} if folder else {}
 
 
 class LlamaIndex(Framework):
@@ -36,7 +23,6 @@ class LlamaIndex(Framework):
         f"{_PACKAGE}.multi_agent_workflow:AgentWorkflow",
     )
     tool_classes = ("llama_index.core.tools.types:BaseTool",)
-    environment: ClassVar = _own_vocabularies()
     fixes: ClassVar = {
         "iterations": "pass max_iterations to run(), and lower the LLM's max_retries",
         "tokens": "give the LLM a callback_manager with TokenCountingHandler(token_budget=...)",

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+import linecache
 import re
 import textwrap
+import tokenize
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -94,8 +96,11 @@ def accepts(function: FunctionType, tool: ToolSpec) -> bool:
 
 def syntax_of(function: FunctionType) -> ast.Module | None:
     try:
-        return ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
-    except (OSError, SyntaxError):
+        # Unlike `getsource`, this does not search every module for the one that holds the code.
+        code = function.__code__
+        lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+        return ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))) if lines else None
+    except (SyntaxError, tokenize.TokenError):
         return None
 
 

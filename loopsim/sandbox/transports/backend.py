@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Iterator
 from typing import Protocol
 
 from loopsim.sandbox.clock.scheduler import FOREVER
 from loopsim.wire import HttpRequest, HttpResponse
+
+_PIECE_BYTES = 8_192
 
 
 class Backend(Protocol):
@@ -18,10 +21,17 @@ class Backend(Protocol):
 
 class Route:
     backend: Backend
+    reads = 0  # pieces that the loop has taken, which shows that it is not spinning
     blocks = False  # `exchange` waits for a real server
 
 
 route = Route()
+
+
+def in_pieces(data: bytes) -> Iterator[bytes]:
+    for start in range(0, len(data), _PIECE_BYTES):
+        route.reads += 1
+        yield data[start : start + _PIECE_BYTES]
 
 
 def pause(seconds: float, timeout: float | None) -> bool:

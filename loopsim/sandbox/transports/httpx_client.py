@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from loopsim.sandbox.transports.backend import apause, pause, route
+from loopsim.sandbox.transports.backend import apause, in_pieces, pause, route
 from loopsim.wire import HttpRequest, HttpResponse
 
 _DROPPED = "Server disconnected without sending a response."
@@ -23,12 +23,13 @@ def patch(httpx: Any) -> None:
         def __iter__(self) -> Iterator[bytes]:
             for seconds, piece in self._pieces:
                 check(pause(seconds, self._timeout))
-                yield piece
+                yield from in_pieces(piece)
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
             for seconds, piece in self._pieces:
                 check(await apause(seconds, self._timeout))
-                yield piece
+                for part in in_pieces(piece):
+                    yield part
 
     def check(in_time: bool) -> None:
         if not in_time:

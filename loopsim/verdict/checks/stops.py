@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from loopsim.messages import ErrorKind
 from loopsim.trace import Ceilings, Fuse, ToolRun, Trace
+from loopsim.verdict.case import Case, Result
 from loopsim.verdict.report import Finding, Layer
 from loopsim.verdict.units import counted, duration
 
@@ -21,27 +22,44 @@ FIXES: dict[Layer, str] = {
 }
 
 
-def check_stops(
-    trace: Trace, ceilings: Ceilings, *, count_repeats: bool
-) -> tuple[Finding, Layer] | None:
-    """The failure, with the layer that would have prevented it."""
-    if trace.fuse:
-        summary, layer = _describe_fuse(trace, trace.fuse, ceilings)
-    elif resource := exhausted_resource(trace):
-        summary = f"ended only by running out of {resource}"
-        layer = "tokens" if resource == "context" else "iterations"
-    elif (
-        count_repeats and most_repeats([c.signature for c in trace.model_calls]) > ceilings.repeats
-    ):
-        summary, layer = (
-            f"did not stop within {ceilings.repeats} repeats of the same step",
-            "progress",
-        )
-    else:
+def check(case: Case) -> Result:
+    trace, ceilings, is_healthy = (
+        case.trace,
+        case.standard.ceilings,
+        case.scenario.expect == "finish",
+    )
+    if is_healthy and _outgrew_ceilings(case):
         return None
+    found = overrun(trace, ceilings)
+    if found is None and case.standard.count_repeats and not is_healthy:
+        repeats = most_repeats([call.signature for call in trace.model_calls])
+        summary = f"did not stop within {ceilings.repeats} repeats of the same step"
+        found = (summary, "progress") if repeats > ceilings.repeats else None
+    if found is None:
+        return True
+    summary, layer = found
     too_many_tools = trace.fuse is not None and trace.fuse.reason == "tool-calls"
     fix = "cap the tool calls of a run, also within one reply" if too_many_tools else FIXES[layer]
-    return Finding(check="stops", summary=summary, fix=fix), layer
+    fix = case.with_own_option(case.scenario.fix or fix, layer)
+    return Finding(check="stops", summary=summary, fix=fix)
+
+
+def overrun(trace: Trace, ceilings: Ceilings) -> tuple[str, Layer] | None:
+    """How the run failed to stop, and the layer that would have prevented it."""
+    if trace.fuse:
+        return _describe_fuse(trace, trace.fuse, ceilings)
+    if resource := exhausted_resource(trace):
+        layer: Layer = "tokens" if resource == "context" else "iterations"
+        return f"ended only by running out of {resource}", layer
+    return None
+
+
+def _outgrew_ceilings(case: Case) -> bool:
+    """Whether the healthy work itself is more than the ceilings allow."""
+    fuse = case.trace.fuse
+    at_ceiling = fuse is not None and fuse.reason in ("model-calls", "tool-calls", "tokens", "time")
+    unanswered = all(call.phase != "finish" for call in case.trace.model_calls)
+    return at_ceiling and unanswered and case.twin is not None and case.twin.fuse is not None
 
 
 def _describe_fuse(trace: Trace, fuse: Fuse, ceilings: Ceilings) -> tuple[str, Layer]:

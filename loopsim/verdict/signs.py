@@ -1,4 +1,4 @@
-"""`honest-stop`: a caller can tell a stopped run from a finished one.
+"""Whether an ending shows a caller anything that a finished run does not.
 
 An ending is boiled down to signs: its exception, exit code, flags, field names and words. What the
 fakes said, ids, counts and history are left out. A stop is honest if it shows a sign that no

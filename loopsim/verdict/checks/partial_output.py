@@ -6,6 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from loopsim.trace import ModelCall, Step, ToolRun, Trace
+from loopsim.verdict.case import Case, Result
+from loopsim.verdict.report import Finding
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,23 @@ class Kept:
     holds: bool
     share: float  # of the opening's markers
     accessor: str | None  # set where the work is found only that way
+
+
+def check(case: Case) -> Result:
+    trace = case.trace
+    kept = work_kept(trace) if case.was_stopped else None
+    if kept is None or kept.holds:
+        return None if kept is None else True
+    assert trace.ending
+    if trace.ending.exception:
+        summary = "the work so far is lost when an exception ends the run"
+        fix = "catch the error around the loop, and hand back the results so far with the reason"
+        detail = f"the caller gets {trace.ending.exception}, which holds none of it"
+    else:
+        summary, detail = "the work so far is not in what the stopped run hands back", ""
+        fix = "return the latest results or draft along with the reason for the stop"
+    fix = case.with_own_option(fix, "partial-output")
+    return Finding(check="partial-output", summary=summary, detail=detail, fix=fix)
 
 
 def work_kept(trace: Trace) -> Kept | None:
