@@ -149,6 +149,8 @@ class Loaded:
 
     modules: tuple[str, ...] = ()
     models: tuple[tuple[str, str], ...] = ()  # pydantic classes that were built on first use
+    patterns: tuple[tuple[Any, int], ...] = ()  # regular expressions, with their flags
+    cached_calls: tuple[bytes, ...] = ()  # what the SDKs worked out about their types
     cpu_seconds: float = 0.0  # that the whole run took
 
 

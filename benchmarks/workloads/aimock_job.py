@@ -3,7 +3,7 @@
 `speed.py` starts aimock with FIXTURES, and runs this file under pytest.
 """
 
-import runpy
+from importlib import import_module
 from pathlib import Path
 
 import httpx2
@@ -23,24 +23,25 @@ FIXTURES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def agents():
-    return runpy.run_path(str(EXAMPLE / "agents.py"))
+@pytest.fixture
+def loops(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    return {name: import_module(f"{name}_agent").loop for name in ("raw", "langchain")}
 
 
 @pytest.mark.parametrize("task", ["endless", "429", "hang", "repeat"])
-@pytest.mark.parametrize("loop", ["_raw_loop", "_langchain_loop"])
-def test_it_stops(agents, loop, task):
+@pytest.mark.parametrize("loop", ["raw", "langchain"])
+def test_it_stops(loops, loop, task):
     # A fixed reply always repeats itself, so the endless case must do without the detector.
     budget = Budget(iterations=20, seconds=3, progress=task != "endless")
     with pytest.raises(Exception, match=r"(?i)iterations|time|deadline|progress|429"), budget:
-        agents[loop](task, guard_client(httpx2.Client()))
+        loops[loop](task, guard_client(httpx2.Client()))
     assert budget.partial or task == "hang"
 
 
-def test_recorded_run(agents, monkeypatch):
+def test_recorded_run(loops, monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL")
     with vcr.use_cassette(
         EXAMPLE / "cassettes/synthetic.yaml", match_on=["method"], record_mode="none"
     ):
-        assert agents["_raw_loop"]("Replay.", openai.DefaultHttpxClient())
+        assert loops["raw"]("Replay.", openai.DefaultHttpxClient())

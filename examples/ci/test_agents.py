@@ -1,8 +1,8 @@
 from loopsim import conformance
 
 RUNAWAYS = ["fresh-arguments", "unbounded-retry/rate-limit", "ten-minute-hangs", "same-call"]
-test_runaways = conformance("agents.py:raw", "agents.py:langchain", k=RUNAWAYS)
+test_runaways = conformance("raw_agent.py:run", "langchain_agent.py:run", k=RUNAWAYS)
 
 
 def test_recorded_run(loopsim):
-    assert loopsim.replay("agents.py:raw", "cassettes/synthetic.yaml").outcome.done
+    assert loopsim.replay("raw_agent.py:run", "cassettes/synthetic.yaml").outcome.done

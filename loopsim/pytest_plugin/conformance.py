@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, chdir
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -24,6 +24,8 @@ from loopsim.suite.probes import ProbeFailed
 from loopsim.suite.runner import chosen_scenarios
 from loopsim.suite.session import Session
 from loopsim.verdict.report import CONTROL_ID, LAYERS, Layer, Report
+
+_IMPORTED_AHEAD = 3
 
 
 def conformance(*targets: Any, **settings: Unpack[Settings]) -> Callable[..., None]:
@@ -91,6 +93,21 @@ class Sessions:
     def __init__(self, sandboxes: ExitStack) -> None:
         self._sandboxes = sandboxes
         self._started: dict[int, Session | UsageError] = {}
+        self._importing: dict[int, Sandbox] = {}
+
+    def look_ahead(self, items: Iterable[pytest.Item]) -> None:
+        """Start importing the first few targets of these tests side by side."""
+        specs = (getattr(item, "callspec", None) for item in items)
+        tests = (spec.params.get("loopsim_case") for spec in specs if spec)
+        plans = {id(test.plan): test.plan for test in tests if test}.values()
+        for plan in list(plans)[:_IMPORTED_AHEAD]:
+            if isinstance(plan.target, str) and not plan.options.cassette:
+                with suppress(UsageError), chdir(plan.folder):  # its own tests will say so
+                    self._importing[id(plan)] = self._sandbox(plan)
+
+    def _sandbox(self, plan: Plan) -> Sandbox:
+        sandbox = Sandbox(plan.options.setup(plan.target), plan.options.jobs)
+        return self._sandboxes.enter_context(sandbox)
 
     def of(self, plan: Plan) -> Session:
         if id(plan) not in self._started:
@@ -114,8 +131,7 @@ class Sessions:
             from loopsim.cassette.branching import open_session
 
             return self._sandboxes.enter_context(open_session(plan.target, options))()
-        sandbox = self._sandboxes.enter_context(Sandbox(options.setup(plan.target), options.jobs))
-        return Session(sandbox, options)
+        return Session(self._importing.get(id(plan)) or self._sandbox(plan), options)
 
 
 @dataclass(frozen=True, repr=False)

@@ -25,7 +25,7 @@ from functools import partial
 from types import GeneratorType, ModuleType
 from typing import Any
 
-from loopsim.sandbox import references
+from loopsim.sandbox import references, user_code
 from loopsim.sandbox.environment import DUMMY_KEY, secrets_in
 from loopsim.sandbox.settings import Setup
 from loopsim.sandbox.tools import heap
@@ -189,7 +189,7 @@ def _thread_repairs(live: list[Any], reached: Mapping[int, Any]) -> list[Repair]
     # A condition has bound its lock's methods, so such a lock must stay.
     bound = {id(vars(each).get("_lock")) for each in _instances(live, threading.Condition)}
     locks = [item for key, item in reached.items() if type(item) in _LOCKS and key not in bound]
-    holders = [*reached.values(), *map(vars, references.user_modules().values())]
+    holders = [*reached.values(), *map(vars, user_code.user_modules().values())]
     for lock, put in references.places_in(locks, holders):
         repairs.append(partial(_put_new, put, partial(renewed, lock)))
     return repairs
@@ -211,13 +211,9 @@ def _restart_loop(loop: Any) -> None:
 
 def _hide_strangers(reached: Mapping[int, Any]) -> None:
     """Another test's `search` must not be faked in place of the target's, which would then run."""
-    census = heap.take_census()
-    gc.freeze()
-    heap._frozen = heap.Census(
-        **{kind: [x for x in found if id(x) in reached] for kind, found in vars(census).items()}
-    )
+    heap.freeze(keep=lambda item: id(item) in reached)
     # Tables of tools are looked for in the user's modules, so these show only what is in reach.
-    for name, module in references.user_modules().items():
+    for name, module in user_code.user_modules().items():
         if id(vars(module)) not in reached:
             sys.modules[name] = stand_in = ModuleType(name)
             vars(stand_in).update(

@@ -12,7 +12,7 @@ from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from loopsim.sandbox.tools.heap import attributes_of
-from loopsim.sandbox.user_code import is_user_file, is_user_module
+from loopsim.sandbox.user_code import is_user_file, user_modules
 
 _TEST_RUNNER = ("_pytest", "pluggy")  # its objects lead to every test in the session
 _REWRITTEN = "@pytest_ar"  # pytest puts this name in each test module
@@ -42,10 +42,6 @@ def reachable_from(roots: list[Any]) -> dict[int, Any]:
             elif type(item) is ModuleType and _REWRITTEN in vars(item):
                 level += vars(item).values()
     return found
-
-
-def user_modules() -> dict[str, ModuleType]:
-    return {name: module for name, module in list(sys.modules.items()) if is_user_module(name)}
 
 
 def _is_dead_end(kind: type) -> bool:

@@ -6,7 +6,7 @@ import os
 import sys
 import sysconfig
 from functools import cache
-from types import FrameType
+from types import FrameType, ModuleType
 
 from loopsim.trace import Frame
 
@@ -14,12 +14,14 @@ _LOOPSIM = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STDLIB = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _own_roots: list[str] = []
+_library_modules: set[str] = set()  # remembered, so that a fork need not touch each one again
 
 
 def claim(path: str) -> None:
     """Count this file or folder as the user's, even where it is installed like a library."""
     _own_roots.append(os.path.realpath(path))
     is_user_file.cache_clear()
+    _library_modules.clear()
 
 
 _real_folder = cache(os.path.realpath)
@@ -39,6 +41,13 @@ def is_user_file(filename: str) -> bool:
 def is_user_module(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
     return isinstance(file, str) and is_user_file(file)
+
+
+def user_modules() -> dict[str, ModuleType]:
+    new = sys.modules.keys() - _library_modules
+    own = sorted(filter(is_user_module, new))
+    _library_modules.update(new - {"__main__", *own})
+    return {name: sys.modules[name] for name in own}
 
 
 def walk_stack(frame: FrameType | None) -> tuple[list[FrameType], int]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import gc
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
 from loopsim.adapters.frameworks import loaded_classes, loaded_frameworks
-from loopsim.sandbox.user_code import is_user_file, is_user_module, walk_stack
+from loopsim.sandbox.user_code import is_user_file, is_user_module, user_modules, walk_stack
 
 _TOOL_LIKE = re.compile(r"Tool$")
 _TABLE_DEPTH = 3
@@ -29,10 +29,11 @@ class Census:
 _frozen = Census()
 
 
-def freeze() -> None:
+def freeze(keep: Callable[[Any], bool] = lambda _: True) -> None:
     """Count what is loaded, then hide it from the collector, so that forks share its pages."""
     global _frozen
-    _frozen = take_census()
+    _frozen = Census(*(list(filter(keep, found)) for found in vars(take_census()).values()))
+    user_modules()
     gc.freeze()
 
 
@@ -86,11 +87,7 @@ def attributes_of(item: Any) -> dict[str, Any]:
 def tables(census: Census) -> list[dict[Any, Any]]:
     """The dicts that the user's modules, classes, objects and running functions hold."""
     holders: list[Iterable[Any]] = [
-        *(
-            vars(module).values()
-            for name, module in list(sys.modules.items())
-            if is_user_module(name)
-        ),
+        *(vars(module).values() for module in user_modules().values()),
         *(vars(kind).values() for kind in census.classes),
         *(attributes_of(item).values() for item in census.objects if _is_users(type(item))),
         *(closure_of(function) for function in census.functions),
