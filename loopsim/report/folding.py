@@ -10,6 +10,14 @@ from loopsim.report.prices import cost_of
 from loopsim.verdict.report import CONTROL_ID, Finding, GuardResult, Report, ScenarioResult
 from loopsim.verdict.units import counted, duration
 
+# Where one of these shows a cause, it is the easiest to understand it by.
+_PLAINEST = (
+    "unbounded-retry/server-error",
+    "endless-tools/fresh-arguments",
+    "agent-chatter/no-stop-word",
+    "tokens/bloated-results",
+)
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -20,7 +28,7 @@ class Cause:
 def causes(report: Report, *, known: bool = False) -> list[Cause]:
     """Runaways first, since they matter most. `known` gives those that the baseline tolerates."""
     found: dict[tuple[str, str, str | None], Cause] = {}
-    for result in report.scenarios:
+    for result in sorted(report.scenarios, key=lambda result: result.id not in _PLAINEST):
         for finding in (each for each in result.findings if each.known == known):
             own = finding.fix if finding.check == "finishes" else ""
             key = (finding.summary, own, finding.where)

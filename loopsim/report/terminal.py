@@ -100,10 +100,9 @@ def _print_cause(screen: _Screen, report: Report, cause: Cause) -> None:
         ("FAIL  ", "bold red"), (first.id, "bold"), (f"   {finding.check}: {finding.summary}", "")
     )
     screen.detail("; ".join(filter(None, [first.title, finding.detail])))
-    if finding.check == "stops":
-        screen.detail(f"by then: {spent(report, first)}")
-    if finding.where:
-        screen.detail(f"at: {finding.where}")
+    where = finding.where and f"at: {finding.where}"
+    so_far = f"by then: {spent(report, first)}" if finding.check == "stops" else ""
+    screen.detail(" · ".join(filter(None, [where, so_far])))
     screen.detail(f"fix: {finding.fix}" if finding.fix else "")
     screen.detail(_others(cause.results), "dim")
     screen.line((f"{_INDENT}rerun: {rerun_command(report, first)}", "dim"))

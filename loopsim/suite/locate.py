@@ -26,6 +26,9 @@ def place_of(check: Check, trace: Trace) -> str | None:
     elif check == "valid-history":
         rejected = (s for s in trace.steps if isinstance(s, ModelCall) and s.rejected)
         frame = next(iter(next(rejected).stack[-1:]), None)
+    elif check == "finishes" and trace.ending and trace.ending.exception:
+        failed = [run.stack[-1] for run in trace.tool_runs[-1:] if run.failed and run.stack]
+        frame = failed[0] if failed else trace.ending.raised_at
     elif trace.fuse and trace.fuse.reason in ("spin", "memory", "deadlock"):
         # A spin is caught at any line of its loop, so the loop is named, to keep reports alike.
         stack = trace.fuse.stack

@@ -39,7 +39,7 @@ def test_the_catalogue_covers_every_pattern_and_explains_itself():
 
 def test_the_published_schema_is_current_and_accepts_the_catalogue():
     published = json.loads((ROOT / "docs/scenario.schema.json").read_text())
-    assert published == Scenario.model_json_schema(), "see docs/scenarios.md to write it again"
+    assert published == Scenario.model_json_schema(), "see docs/architecture.md to write it again"
     validator = jsonschema.Draft202012Validator(published)
     for file in (ROOT / "scenarios").rglob("*.yaml"):
         validator.validate(yaml.safe_load(file.read_text()))
