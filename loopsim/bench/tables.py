@@ -13,6 +13,7 @@ from loopsim.verdict.report import LAYERS, Layer
 from loopsim.verdict.units import duration
 
 NOTHING = "·"
+_SHORT = {"passed": "pass", "failed": "fail", "skipped": "skip"}
 _PATTERNS = {
     "unbounded-retry": "retry",
     "endless-tools": "tools",
@@ -136,7 +137,7 @@ SCORES = Table(
     [
         Column("score", lambda row: percent(row.score)),
         Column("weighted", lambda row: percent(row.weighted_score)),
-        *(Column(standing, partial(_count, standing)) for standing in Tally.model_fields),
+        *(Column(name, partial(_count, name), _SHORT.get(name, "")) for name in Tally.model_fields),
     ],
 )
 STOPS = Table(
