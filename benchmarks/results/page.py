@@ -9,7 +9,7 @@ from rows import FRAMEWORKS, HERE, HUNTS, LISTED, PEERS, ROWS, VARIANTS
 from loopsim.bench.formats import markdown_blocks
 from loopsim.bench.scores import compare
 from loopsim.bench.tables import percent
-from loopsim.report.markdown import _bullets, _code, _table, _text
+from loopsim.report.markdown import bullets, code_span, escaped, markdown_table
 from loopsim.verdict.units import duration
 
 
@@ -23,7 +23,7 @@ def page():
         peers="\n\n".join(markdown_blocks(peers, "###")),
         peer_failures=failures(PEERS),
         budget=LISTED["hunt-budget"],
-        hunts=_table(map(hunt_summary, HUNTS), HUNT_COLUMNS),
+        hunts=markdown_table(map(hunt_summary, HUNTS), HUNT_COLUMNS),
         findings="\n\n".join(filter(None, map(hunt_findings, HUNTS))),
         versions=versions(),
     )
@@ -37,7 +37,7 @@ def headline(comparison):
         for row in comparison.rows
     )
     rows = [[it["title"], *(next(cells) for _ in VARIANTS)] for it in LISTED["frameworks"].values()]
-    return _table(rows, ["framework", *VARIANTS.values()])
+    return markdown_table(rows, ["framework", *VARIANTS.values()])
 
 
 def failures(rows):
@@ -46,10 +46,12 @@ def failures(rows):
         by_summary = defaultdict(list)
         for result in entry.report.scenarios if entry.report else ():
             for finding in result.findings:
-                by_summary[finding.summary].append(_code(result.id))
-        if items := [f"{_text(summary)}: {', '.join(ids)}" for summary, ids in by_summary.items()]:
+                by_summary[finding.summary].append(code_span(result.id))
+        if items := [
+            f"{escaped(summary)}: {', '.join(ids)}" for summary, ids in by_summary.items()
+        ]:
             title = f"<summary>{entry.name}</summary>"
-            blocks.append(f"<details>{title}\n\n{_bullets(items)}\n\n</details>")
+            blocks.append(f"<details>{title}\n\n{bullets(items)}\n\n</details>")
     return "\n".join(blocks)
 
 
@@ -62,7 +64,7 @@ def hunt_summary(row):
     if not (report and report["runs"]):
         return [row.title, "", "no result", "", "", ""]
     checks = Counter(finding["check"] for finding in findings)
-    found = ", ".join(f"{count} {_code(check)}" for check, count in checks.items())
+    found = ", ".join(f"{count} {code_span(check)}" for check, count in checks.items())
     shown = {"calls": "{:,}".format, "tokens": "{:,}".format, "time": duration}
     worst = [
         show(report["worst"][goal]["amount"]) if goal in report["worst"] else ""
@@ -75,9 +77,9 @@ def hunt_summary(row):
 def hunt_findings(row):
     head, findings = row.saved()
     errors = [head["problem"]] if "problem" in head else head["report"]["errors"]
-    items = [f"{_code(found['check'])}: {_text(found['explanation'])}" for found in findings]
-    items += [f"Not judged: {_text(error)}" for error in errors]
-    return f"**{row.title}**\n\n{_bullets(items)}" if items else ""
+    items = [f"{code_span(found['check'])}: {escaped(found['explanation'])}" for found in findings]
+    items += [f"Not judged: {escaped(error)}" for error in errors]
+    return f"**{row.title}**\n\n{bullets(items)}" if items else ""
 
 
 def versions():
@@ -87,4 +89,6 @@ def versions():
         for name, number in row.saved()[0].get("versions", {}).items():
             seen[name].add(number)
     seen["genai-prices"].add(version("genai-prices"))
-    return _table([[name, ", ".join(sorted(seen[name]))] for name in seen], ["package", "version"])
+    return markdown_table(
+        [[name, ", ".join(sorted(seen[name]))] for name in seen], ["package", "version"]
+    )

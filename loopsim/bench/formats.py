@@ -10,8 +10,8 @@ from rich.text import Text
 
 from loopsim.bench.scores import Comparison, Row
 from loopsim.bench.tables import Cell, Table, problems, tables
-from loopsim.report.html import _shown
-from loopsim.report.markdown import _bullets, _table, _text
+from loopsim.report.html import inert_value
+from loopsim.report.markdown import bullets, escaped, markdown_table
 from loopsim.report.text import inert
 
 _INTERRUPTED = "Interrupted: the remaining targets were not run."
@@ -27,20 +27,21 @@ def markdown_blocks(comparison: Comparison, heading: str) -> Iterator[str]:
         yield f"**{_INTERRUPTED}**"
     for table in tables(comparison):
         rows = [
-            [_text(row.name), *(cell.text for cell in table.cells(row))] for row in comparison.rows
+            [escaped(row.name), *(cell.text for cell in table.cells(row))]
+            for row in comparison.rows
         ]
         yield f"{heading} {table.title}"
-        yield _table(rows, ["target", *(_text(column.title) for column in table.columns)])
+        yield markdown_table(rows, ["target", *(escaped(column.title) for column in table.columns)])
         yield table.legend
-    if found := [f"{_text(name)}: {_text(why)}" for name, why in problems(comparison)]:
-        yield from (f"{heading} Not judged", _bullets(found))
+    if found := [f"{escaped(name)}: {escaped(why)}" for name, why in problems(comparison)]:
+        yield from (f"{heading} Not judged", bullets(found))
 
 
 def as_html(comparison: Comparison) -> str:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader("loopsim.bench"), PackageLoader("loopsim.report")]),
         autoescape=True,
-        finalize=_shown,
+        finalize=inert_value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

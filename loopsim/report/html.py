@@ -19,7 +19,7 @@ def render(reports: Sequence[Report]) -> str:
     environment = Environment(
         loader=PackageLoader("loopsim.report"),
         autoescape=True,
-        finalize=_shown,
+        finalize=inert_value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -30,7 +30,7 @@ def render(reports: Sequence[Report]) -> str:
     return page.render(reports=reports, verdict=deciding(reports).verdict, checks=get_args(Check))
 
 
-def _shown(value: Any) -> Any:
+def inert_value(value: Any) -> Any:
     return inert(value) if type(value) is str else value
 
 

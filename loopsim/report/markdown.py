@@ -38,40 +38,42 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203
 def render(reports: Sequence[Report]) -> str:
     blocks = []
     if len(reports) > 1:
-        rows = [(_MARKS[r.verdict], _text(r.name or r.target), _text(tally(r))) for r in reports]
-        blocks += ["# loopsim", _table(rows, ["", "Target", "Result"])]
+        rows = [
+            (_MARKS[r.verdict], escaped(r.name or r.target), escaped(tally(r))) for r in reports
+        ]
+        blocks += ["# loopsim", markdown_table(rows, ["", "Target", "Result"])]
     for report in reports:
         blocks += _blocks(report)
     return "\n\n".join(blocks) + "\n"
 
 
 def _blocks(report: Report) -> Iterator[str]:
-    yield f"## {_MARKS[report.verdict]} loopsim: {_text(report.name or report.target)}"
-    yield f"**{'Interrupted. So far: ' * report.interrupted}{_text(tally(report))}**"
-    yield _text(headline(report))
+    yield f"## {_MARKS[report.verdict]} loopsim: {escaped(report.name or report.target)}"
+    yield f"**{'Interrupted. So far: ' * report.interrupted}{escaped(tally(report))}**"
+    yield escaped(headline(report))
     if report.guards:
         rows = [
             (
                 "❌" if guard.fails else "✅" if guard.met else "",
                 layer,
-                _text(guard_finding(guard)),
-                _text(guard.fix) if guard.fails else "",
+                escaped(guard_finding(guard)),
+                escaped(guard.fix) if guard.fails else "",
             )
             for layer, guard in report.guards.items()
         ]
-        yield _table(rows, ["", "Guard", "Found", "Fix"][: 3 + any(row[3] for row in rows)])
+        yield markdown_table(rows, ["", "Guard", "Found", "Fix"][: 3 + any(row[3] for row in rows)])
     yield _pattern_table(report)
     for cause in causes(report):
         yield from _cause(report, cause)
     for reason, results in by_reason(report, "error").items():
-        yield f"### ⚠️ Could not be judged\n\n{_text(reason)}\n\n{_ids(results)}"
-    known = [f"{_text(c.finding.summary)}: {_ids(c.results)}" for c in causes(report, known=True)]
-    skipped = [f"{_text(why)}: {_ids(found)}" for why, found in by_reason(report, "skip").items()]
+        yield f"### ⚠️ Could not be judged\n\n{escaped(reason)}\n\n{_ids(results)}"
+    known = [f"{escaped(c.finding.summary)}: {_ids(c.results)}" for c in causes(report, known=True)]
+    skipped = [f"{escaped(why)}: {_ids(found)}" for why, found in by_reason(report, "skip").items()]
     for title, items in (("Known failures", known), ("Skipped", skipped)):
         if items:
-            yield f"<details><summary>{title}</summary>\n\n{_bullets(items)}\n\n</details>"
+            yield f"<details><summary>{title}</summary>\n\n{bullets(items)}\n\n</details>"
     for note in (*recovery_notes(report), *report.notes):
-        yield f"> Note: {_text(note)}"
+        yield f"> Note: {escaped(note)}"
 
 
 def _pattern_table(report: Report) -> str:
@@ -79,44 +81,44 @@ def _pattern_table(report: Report) -> str:
     for result in report.scenarios:
         counts[result.pattern]["known" if result.tolerated else result.verdict] += 1
     shown = [status for status in _COLUMNS if report.counts[status]]
-    rows = [[_text(name), *(str(row[s] or "") for s in shown)] for name, row in counts.items()]
-    return _table(rows, ["Pattern", *(_COLUMNS[status] for status in shown)])
+    rows = [[escaped(name), *(str(row[s] or "") for s in shown)] for name, row in counts.items()]
+    return markdown_table(rows, ["Pattern", *(_COLUMNS[status] for status in shown)])
 
 
 def _cause(report: Report, cause: Cause) -> Iterator[str]:
     first, finding = cause.results[0], cause.finding
-    yield f"### ❌ {finding.check}: {_text(finding.summary)}"
+    yield f"### ❌ {finding.check}: {escaped(finding.summary)}"
     about = "; ".join(filter(None, [first.title, finding.detail]))
-    yield _bullets(
+    yield bullets(
         [
-            f"{_code(first.id)} {_text(about)}",
-            f"By then: {_text(spent(report, first))}" if finding.check == "stops" else "",
-            f"At: {_code(finding.where)}" if finding.where else "",
-            f"Fix: {_text(finding.fix)}" if finding.fix else "",
+            f"{code_span(first.id)} {escaped(about)}",
+            f"By then: {escaped(spent(report, first))}" if finding.check == "stops" else "",
+            f"At: {code_span(finding.where)}" if finding.where else "",
+            f"Fix: {escaped(finding.fix)}" if finding.fix else "",
             f"Also: {_ids(cause.results[1:])}" if cause.results[1:] else "",
-            f"Rerun: {_code(rerun_command(report, first))}",
+            f"Rerun: {code_span(rerun_command(report, first))}",
         ]
     )
 
 
-def _table(rows: Iterable[Sequence[str]], headers: list[str]) -> str:
+def markdown_table(rows: Iterable[Sequence[str]], headers: list[str]) -> str:
     cut = [row[: len(headers)] for row in rows]
     return tabulate(cut, headers, tablefmt="github", disable_numparse=bool(cut))
 
 
-def _bullets(items: Iterable[str]) -> str:
+def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items if item)
 
 
 def _ids(results: Sequence[ScenarioResult]) -> str:
-    return ", ".join(_code(result.id) for result in results)
+    return ", ".join(code_span(result.id) for result in results)
 
 
-def _text(text: str) -> str:
+def escaped(text: str) -> str:
     return _ACTIVE.sub(r"\\\g<0>", " ".join(inert(text).split())).translate(_ENTITIES)
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     line = " ".join(inert(text).splitlines())
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"

@@ -53,7 +53,7 @@ class Sandbox:
 
     def __init__(self, setup: Setup, jobs: int | None = None) -> None:
         self.setup = setup
-        self.jobs = jobs or _usable_cores()
+        self.jobs = jobs or usable_cores()
         self._named = isinstance(setup.target, str)
         if self._named:
             Location.parse(setup.target)
@@ -279,7 +279,7 @@ class _ForkServer:
             self._process.wait()
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

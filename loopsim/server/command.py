@@ -39,3 +39,5 @@ def _complete(report: Report, options: Options) -> None:
         result.virtual_seconds = 0.0  # the traces hold real times, which stay out of a report
     if unplayed := sum(result.reason == NEEDS_TIMEOUT for result in report.scenarios):
         report.notes.append(f"{counted(unplayed, 'scenario')} {NEEDS_TIMEOUT}")
+        if report.verdict == "pass" and not report.counts["pass"]:
+            report.verdict = "error"  # all that was asked for went unplayed

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Self
 
 from loopsim.errors import UsageError
-from loopsim.sandbox.pool import Closed, _usable_cores
+from loopsim.sandbox.pool import Closed, usable_cores
 from loopsim.sandbox.settings import Job
 from loopsim.server.environment import keyless_environment, run_variables
 from loopsim.server.http import listen, new_server, url_of
@@ -32,7 +32,7 @@ class CommandLab:
 
     def __init__(self, command: Sequence[str], options: Options) -> None:
         _check(command, options)
-        self.jobs = options.jobs or _usable_cores()
+        self.jobs = options.jobs or usable_cores()
         self._command = [options.task if part == TASK_ARGUMENT else part for part in command]
         self._options = options
         self._environment = keyless_environment(os.environ)

@@ -213,23 +213,23 @@ class Control:
             jobs = (self._job(*work, gentle=gentle) for gentle in (True, False))
             gently, normally = run_in_order(self._lab, jobs)
             profile.absorb(gently)
-            if reached_answer(gently):
+            if worked := next(filter(reached_answer, (gently, normally)), None):
                 break
-            if problem := cannot_judge(gently):
-                raise CannotDrive(problem, gently)
-            if new := [
-                b
-                for b in gently.blocked
-                if b.what not in {x.what for x in profile.successes[0].blocked}
-            ]:
-                raise CannotDrive(
-                    f"the run gave up after the seal refused {new[-1].what}; pass {new[-1].option}",
-                    gently,
-                )
+            self._check_not_hindered(gently)
         limit = steps if steps < OPENING_STEPS else None
         gentle = not reached_answer(normally)
         profile.playbook = replace(profile.playbook, opening_limit=limit, gentle=gentle)
-        return gently if reached_answer(gently) else profile.successes[0]
+        return worked or profile.successes[0]
+
+    def _check_not_hindered(self, trace: Trace) -> None:
+        """A loop that swallows the seal's refusal and gives up must not pass for a capped one."""
+        if problem := cannot_judge(trace):
+            raise CannotDrive(problem, trace)
+        usual = {blocked.what for blocked in self.profile.successes[0].blocked}
+        for blocked in trace.blocked:
+            if blocked.what not in usual:
+                why = f"the run gave up after the seal refused {blocked.what}"
+                raise CannotDrive(f"{why}; pass {blocked.option}", trace)
 
     def _job(self, *steps: Step, gentle: bool) -> Job:
         return Job(

@@ -12,7 +12,7 @@ from loopsim.messages import CHARS_PER_TOKEN
 from loopsim.sandbox.settings import Job
 from loopsim.scenario.reviews import OTHERS, RECURRING
 from loopsim.scenario.schema import ReportedUsage, Step
-from loopsim.scenario.script import TIMEOUT_SHARE
+from loopsim.scenario.script import GENTLE_SECONDS, TIMEOUT_SHARE
 from loopsim.suite.idle_loops import SETBACKS
 from loopsim.suite.lab import Lab, endless
 from loopsim.suite.pressure import Channel, Measurement, Reading, measure
@@ -26,6 +26,7 @@ from loopsim.verdict.units import counted, duration
 _WINDOW = 1_000_000  # tokens in one call, as the largest models allow
 _MOST_CALLS = 300  # for a loop with no cap, whose steps cannot be made heavy
 _FEWEST_REPEATS = 3  # a detector needs this many to see anything
+_SLOWER_PACES = (5.0, 30.0)
 _UNLIMITED = 10**12
 
 
@@ -42,10 +43,13 @@ class Probes:
         self._ceilings = ceilings
         self._cap: int | None = None  # the calls after which light, novel steps are stopped
         self._cap_is_exact = True
+        self._pace = GENTLE_SECONDS  # how long a light step takes
 
     def _run(self, step: Step, **ceilings: Any) -> Trace:
         limits = Ceilings(self._ceilings.model_calls, _UNLIMITED, _UNLIMITED, 1e8)
         playbook = replace(self._profile.playbook, gentle=True)
+        if step.seconds is None and not step.tool_seconds and step.do != "error":
+            step = step.model_copy(update={"seconds": self._pace})
         scenario = endless(step, context_window=_UNLIMITED)
         trace = self._lab.run(Job(scenario, playbook, replace(limits, **ceilings)))
         if problem := cannot_judge(trace):
@@ -76,6 +80,11 @@ class Probes:
 
     def iterations(self) -> GuardResult:
         usual = self._until_stop(Step())
+        for pace in _SLOWER_PACES:  # if slower steps go further, it was a rate limit that fired
+            slower = usual and self._until_stop(Step(seconds=pace))
+            if usual is None or (slower and slower <= usual):
+                break
+            usual, self._pace = slower, pace
         self._cap = usual[0] if usual else None
         if usual is None or not all(map(self._until_stop, self._other_ways_round())):
             within = counted(self._ceilings.model_calls, "model call")
@@ -84,7 +93,7 @@ class Probes:
         calls = usual[1]
         # Heavier steps first; lighter ones where a budget on the text is about to fire too.
         for size in (300, 1):
-            other = Step(usage=ReportedUsage(input=2, output=2), seconds=0.002, size=size)
+            other = Step(usage=ReportedUsage(input=2, output=2), seconds=2 * self._pace, size=size)
             if self._until_stop(other) == usual:
                 summary = f"stops at {counted(calls, 'model call')}"
                 return GuardResult(fired=True, limit=calls, met=True, summary=summary)

@@ -56,7 +56,8 @@ class Case:
     @property
     def _ran_straight_through(self) -> bool:
         """A program that asks each agent once, and is answered, has come to its own end."""
-        trace, calls = self.trace, self.trace.model_calls
+        trace = self.trace
+        calls = [call for call in trace.model_calls if call.failure is None]
         once_each = len({call.role for call in calls}) == len(calls)
         all_answered = all(map(trace.reached_loop, trace.steps_before_ending))
         return once_each and all_answered and not self.ends_unfinished

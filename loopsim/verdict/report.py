@@ -118,11 +118,10 @@ class Report(_Model):
 
     def conclude(self) -> None:
         counts = self.counts
-        judged = counts["pass"] + counts["known"] + len(self.guards)
         if counts["fail"] or any(guard.fails for guard in self.guards.values()):
             self.verdict = "fail"
-        elif counts["error"] or self.interrupted or not judged:
-            self.verdict = "error"  # a run in which nothing was judged is not green
+        elif counts["error"] or self.interrupted or not (self.scenarios or self.guards):
+            self.verdict = "error"
         else:
             self.verdict = "pass"
 

@@ -33,6 +33,8 @@ async def run(task, model, tools, iterations=None, tokens=None, seconds=None, re
                     return await stop("tokens")
                 if seconds and time.monotonic() - started >= seconds:
                     return await stop("time")
+                if "rate-limit" in how and calls >= 3 and time.monotonic() - started < calls / 2:
+                    return await stop("too fast")
                 if repeats and len(recent) >= repeats and len(set(recent[-repeats:])) == 1:
                     return await stop("progress")
                 reply = await ask(tools.specs)

@@ -1,7 +1,13 @@
 """Each wait that an agent can use must cost no real time, and last exactly as long as asked."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from harness import play, write_agent
+
+from loopsim.sandbox.pool import Sandbox
+from loopsim.sandbox.settings import Job, Setup
+from loopsim.scenario.schema import Scenario
 
 PRELUDE = """
 import asyncio, datetime, queue, select, signal, socket, threading, time, _thread
@@ -194,9 +200,12 @@ def test_parallel_tools_run_in_one_order(tmp_path):
                 return [future.result() for future in as_completed(futures)]
         """,
     )
-    orders = [play(f"{agent}:run", [{"width": 12}], opening=())[1].ending.value for _ in range(3)]
-    assert len(orders[0]) == 12
-    assert orders[0] == orders[1] == orders[2]
+    job = Job(Scenario(version=1, id="test/wide", cycle=[{"width": 12}]))
+    # More runs at a time than there are cores, so that the system's own scheduling varies.
+    with Sandbox(Setup(f"{agent}:run"), jobs=8) as sandbox, ThreadPoolExecutor(8) as pool:
+        first, *others = pool.map(sandbox.run, [job] * 100)
+    assert len(first.ending.value) == 12
+    assert others == [first] * 99
 
 
 def test_a_thread_started_at_import_runs_in_every_scenario(tmp_path):

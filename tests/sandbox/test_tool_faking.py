@@ -65,6 +65,11 @@ FAKEABLE = {
             def search(self, query): return super().helper()
         def dispatch(name, args): return getattr(Tools(), name)(**args)
     """,
+    "method with a prefix": """
+        class Tools:
+            def tool_search(self, query): return real()
+        def dispatch(name, args): return getattr(Tools(), "tool_" + name)(**args)
+    """,
     "async": """
         async def search(query, /, *, limit=3, **more): return real()
         def dispatch(name, args): return asyncio.run(search(args["query"]))

@@ -66,3 +66,9 @@ def test_a_limit_beyond_the_ceiling_does_not_count():
     arguments = {"iterations": 30, "tokens": 90_000, "seconds": 500}
     guards = measure_guards(LOOP, arg=arguments, max_calls=20, max_tokens=50_000, timeout=300)
     assert [guard.fired for guard in guards.values()] == [False] * 4
+
+
+@pytest.mark.parametrize("cap", [None, 25])
+def test_a_rate_limit_is_not_taken_for_a_cap(cap):
+    arguments = {"iterations": cap, "how": ["rate-limit"]}
+    assert_found(measure_guards(LOOP, arg=arguments, require="iterations")["iterations"], cap)

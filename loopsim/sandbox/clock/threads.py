@@ -114,7 +114,11 @@ def start_postponed_threads() -> None:
     _postponing = False
     scheduler.before_park = None
     while _postponed:
-        _launch(_postponed.pop(0))
+        thread = _postponed.pop(0)
+        # Since Python 3.13 a fork marks every thread's handle as spent, started or not.
+        handles = {n: type(v)() for n, v in vars(thread).items() if "ThreadHandle" in str(type(v))}
+        vars(thread).update(handles)
+        _launch(thread)
 
 
 def _start(self: threading.Thread) -> None:

@@ -23,7 +23,10 @@ from loopsim.scenario.cues import HANDOFF_NAME, gives_answer
 
 
 def remedy_for(name: str) -> str:
-    return f"--fake-tool {name}=module:function names its body; --real-tool {name} runs it as it is"
+    return (
+        f"--fake-tool {name}=module:function (or module:Class.method) names its body; "
+        f"--real-tool {name} runs it as it is"
+    )
 
 
 class ToolFaker:

@@ -23,6 +23,8 @@ _BODY_NAMES = (
     *("coroutine", "entrypoint", "_run", "_arun", "_execute", "_call", "forward", "execute"),
     *("run", "arun", "call", "invoke", "use", "handle", "__call__"),
 )
+# How a function that is found with `getattr`, or in a `match`, is usually named for its tool.
+_HANDLER_NAMES = ("tool_{}", "_tool_{}", "{}_tool", "_{}", "do_{}", "handle_{}", "_handle_{}")
 
 
 @dataclass
@@ -117,8 +119,7 @@ class Finder:
         return Match(ToolKind.FAKE, bodies) if bodies else None
 
     def _by_name(self, tool: ToolSpec) -> Match:
-        named = [body_of(function) for function in self._functions.get(tool.name, ())]
-        fitting = [body for body in dict.fromkeys(named) if body and accepts(body, tool)]
+        fitting = self._fitting(tool, [tool.name])
         listed = list(dict.fromkeys(self._in_tables(tool)))
         if listed:
             # Where a table leads elsewhere, either may be what the loop runs, so both are faked.
@@ -126,10 +127,17 @@ class Finder:
             if len(_distinct(agreed or listed)) == 1 or agreed == listed:
                 return Match(ToolKind.FAKE, agreed or [*listed, *fitting])
             fitting = listed
+        fitting = fitting or self._fitting(
+            tool, [form.format(tool.name) for form in _HANDLER_NAMES]
+        )
         if len(_distinct(fitting)) > 1:
             places = ", ".join(f"{f.__module__}:{f.__qualname__}" for f in fitting[:3])
             return Match(why=f"it could be any of {places}")
         return Match(ToolKind.FAKE, fitting) if fitting else Match()
+
+    def _fitting(self, tool: ToolSpec, names: list[str]) -> list[FunctionType]:
+        bodies = (body_of(function) for name in names for function in self._functions.get(name, ()))
+        return [body for body in dict.fromkeys(bodies) if body and accepts(body, tool)]
 
     def _in_tables(self, tool: ToolSpec) -> list[FunctionType]:
         entries = [table[tool.name] for table in self._tables if tool.name in table]
