@@ -54,6 +54,8 @@ class ModelCall:
     malformed: bool = False  # the reply is not in the format that was asked for
     signature: int | None = None  # equal for steps that repeat each other
     prompt: str = ""  # an excerpt of the last message, where it is the loop's own
+    hid_result: bool = False  # the request does not show the marker of the latest tool result
+    heard: str = ""  # in that case, an excerpt of its last message
     follows_up: bool = False  # it feeds earlier output back, or asks the same again
     nested: bool = False  # it comes from inside a tool call
     sdk_retry: bool = False  # the SDK says that it is trying again by itself

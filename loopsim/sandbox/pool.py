@@ -5,18 +5,16 @@ from __future__ import annotations
 import itertools
 import os
 import pickle
-import re
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import cloudpickle
 
@@ -24,19 +22,14 @@ import loopsim
 from loopsim.adapters.target import Location
 from loopsim.errors import UsageError
 from loopsim.sandbox.environment import quiet_environment, sealed_environment
-from loopsim.sandbox.recorder import read_events
+from loopsim.sandbox.fork_server import GONE, ForkServer, Mode
+from loopsim.sandbox.remains import read_trace
 from loopsim.sandbox.settings import Job, Setup
-from loopsim.sandbox.user_code import is_user_file
-from loopsim.trace import Frame, Fuse, Loaded, Trace
-
-if TYPE_CHECKING:
-    from loopsim.sandbox.worker import Mode
+from loopsim.trace import Loaded, Trace
 
 _HOME = str(Path(loopsim.__file__).parent.parent)
 _BOOT = f"import sys; sys.path.append({_HOME!r}); from loopsim.sandbox.worker import main; main()"
-_DUMPED_FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 _SPIN_SECONDS_ONCE_KNOWN = 1.0
-_GONE = -1000  # the status of a job whose fork server has ended
 
 
 class Closed(Exception):
@@ -74,7 +67,7 @@ class Sandbox:
         self._spawned: set[subprocess.Popen[bytes]] = set()
         self._closed = self._warmed = self._has_spun = False
         self._usual_cpu_seconds = 0.0
-        self._server: _ForkServer | None = None
+        self._server: ForkServer | None = None
         self._fallbacks: list[Mode] = ["libraries"] if self._named else []
         if self._named:
             (self._scratch / "setup").write_bytes(pickle.dumps((setup, sys.path)))
@@ -103,7 +96,7 @@ class Sandbox:
                 (folder / "job").write_bytes(cloudpickle.dumps(self._with_spin_limit(job)))
                 server = self._ready_server()
                 status = server.ask(folder).result() if server else self._spawn(folder)
-                trace = _read_trace(folder, status)
+                trace = read_trace(folder, status)
             except OSError:
                 if not self._closed:
                     raise
@@ -139,13 +132,13 @@ class Sandbox:
         folder.mkdir()
         return folder
 
-    def _ready_server(self) -> _ForkServer | None:
+    def _ready_server(self) -> ForkServer | None:
         with self._lock:
             while (server := self._server) and (status := server.booted.result()) != 0:
                 if self._closed:
                     raise Closed
-                if status == _GONE:
-                    trace = _read_trace(server.folder, status)
+                if status == GONE:
+                    trace = read_trace(server.folder, status)
                     detail = trace.fuse.detail if trace.fuse else ""
                     raise UsageError(
                         trace.unusable or f"The target's process died on import. {detail}"
@@ -156,7 +149,7 @@ class Sandbox:
                 )
             return self._server
 
-    def _start_server(self, mode: Mode) -> _ForkServer:
+    def _start_server(self, mode: Mode) -> ForkServer:
         folder = self._new_folder()
         (their_orders, orders), (answers, their_answers) = os.pipe(), os.pipe()
         process: subprocess.Popen[bytes] | int
@@ -169,7 +162,7 @@ class Sandbox:
                 self._become_server(folder, their_orders, their_answers, (orders, answers))
         os.close(their_orders)
         os.close(their_answers)
-        return _ForkServer(mode, folder, process, orders, answers)
+        return ForkServer(mode, folder, process, orders, answers)
 
     def _become_server(
         self, folder: Path, orders: int, answers: int, ours: tuple[int, int]
@@ -182,7 +175,7 @@ class Sandbox:
             from loopsim.sandbox.worker import serve
 
             os.setsid()
-            for descriptor in (*ours, *_ForkServer.order_pipes):
+            for descriptor in (*ours, *ForkServer.order_pipes):
                 os.close(descriptor)
             os.environ.clear()
             os.environ.update(self._environment)
@@ -205,78 +198,10 @@ class Sandbox:
         process = self._popen("spawn", folder, subprocess.DEVNULL, subprocess.DEVNULL)
         self._spawned.add(process)
         try:
-            return _GONE if self._closed else process.wait()
+            return GONE if self._closed else process.wait()
         finally:
             _kill_tree(process)
             self._spawned.discard(process)
-
-
-class _ForkServer:
-    order_pipes: set[int] = set()  # noqa: RUF012 - a forked server must not hold another's open
-
-    def __init__(
-        self,
-        mode: Mode,
-        folder: Path,
-        process: subprocess.Popen[bytes] | int,
-        orders: int,
-        answers: int,
-    ) -> None:
-        self.mode = mode
-        self.folder = folder
-        self.booted: Future[int] = Future()
-        self._process = process
-        self._orders = orders
-        self._waiting: dict[str, Future[int]] | None = {folder.name: self.booted}
-        self._lock = threading.Lock()
-        self.order_pipes.add(orders)
-        threading.Thread(target=self._listen, args=(answers,), daemon=True).start()
-
-    def ask(self, folder: Path) -> Future[int]:
-        answer: Future[int] = Future()
-        with self._lock:
-            if self._waiting is None or self._orders not in self.order_pipes:
-                answer.set_result(_GONE)
-            else:
-                self._waiting[folder.name] = answer
-                with suppress(BrokenPipeError):
-                    os.write(self._orders, f"{folder.name}\n".encode())
-        return answer
-
-    def _listen(self, answers: int) -> None:
-        with open(answers) as lines:
-            for name, status in map(str.split, lines):
-                with self._lock:
-                    assert self._waiting
-                    self._waiting.pop(name).set_result(int(status))
-        with self._lock:
-            waiting, self._waiting = self._waiting or {}, None
-        for answer in waiting.values():
-            answer.set_result(_GONE)
-
-    def abandon(self) -> None:
-        """End a server that has no run under way, leaving the scratch folder to its successor."""
-        with suppress(OSError):
-            os.kill(getattr(self._process, "pid", self._process), signal.SIGKILL)  # type: ignore[arg-type]
-        self._hang_up()
-
-    def stop(self) -> None:
-        if self.booted.done():
-            self._hang_up()
-        else:
-            self.abandon()
-
-    def _hang_up(self) -> None:
-        with self._lock:
-            if self._orders not in self.order_pipes:
-                return
-            self.order_pipes.discard(self._orders)
-            os.close(self._orders)
-            self._orders = -1
-        if isinstance(self._process, int):
-            os.waitpid(self._process, 0)
-        else:
-            self._process.wait()
 
 
 def usable_cores() -> int:
@@ -286,24 +211,3 @@ def usable_cores() -> int:
 def _kill_tree(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError):
         os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-
-
-def _read_trace(folder: Path, status: int) -> Trace:
-    trace = Trace.of(read_events(folder / "events"))
-    if trace.ending is None and trace.fuse is None:
-        dump = (folder / "stack").read_text(errors="replace") if (folder / "stack").exists() else ""
-        frames = [Frame(file, int(line), name) for file, line, name in _DUMPED_FRAME.findall(dump)]
-        own = tuple(frame for frame in reversed(frames) if is_user_file(frame.file))
-        at = trace.steps[-1].at if trace.steps else 0.0
-        if -status == getattr(signal, "SIGPROF", None):
-            trace.add(Fuse("spin", at, own))
-        else:
-            trace.add(Fuse("died", at, own, _how_it_died(status, dump)))
-    return trace
-
-
-def _how_it_died(status: int, dump: str) -> str:
-    if -status in signal.valid_signals():
-        return f"it was ended by {signal.Signals(-status).name}"
-    last_line = dump.strip().rpartition("\n")[2]
-    return last_line if status == _GONE else f"it exited with status {status}. {last_line}".strip()

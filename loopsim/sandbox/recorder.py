@@ -64,6 +64,7 @@ class Recorder:
         self.ceilings = ceilings
         self.steps = 0
         self.markers: set[str] = set()
+        self.unsent_marker: str | None = None  # of a tool run that no model call has yet followed
         self.on_step: Callable[[Step], None] = lambda step: None
         self._halt = halt
         self._model_calls = self._tool_runs = self._tokens = 0
@@ -91,6 +92,7 @@ class Recorder:
             self._frames = frames
             self._model_calls += 1
             self._tokens += step.usage.total
+        self.unsent_marker = step.marker if isinstance(step, ToolRun) else None
         if step.marker:
             self.markers.add(step.marker)
         self.emit(step)

@@ -127,6 +127,10 @@ class Simulation:
             record.tools = tuple(call.name for call in calls)
         else:
             record.failure = turn.answer
+        if (marker := self._recorder.unsent_marker) and request.messages:
+            texts = (request.system, *(message.text for message in reversed(request.messages)))
+            if not any(marker in text for text in texts):
+                record.hid_result, record.heard = True, request.messages[-1].text[:EXCERPT_CHARS]
         record.follows_up = self._follows_up(turn.speaker.key, request)
 
     def _follows_up(self, role: str, request: Request) -> bool:

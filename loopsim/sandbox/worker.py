@@ -19,7 +19,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 from loopsim.adapters.frameworks import loaded_frameworks
 from loopsim.errors import UsageError
@@ -33,7 +33,6 @@ from loopsim.sandbox.settings import Setup
 from loopsim.sandbox.tools import heap
 from loopsim.trace import Loaded, Unusable
 
-Mode = Literal["target", "libraries", "spawn"]  # what is loaded before a run's process exists
 READY, UNFIT = 0, 1
 _IMPORT_SECONDS = 3600
 

@@ -10,11 +10,12 @@ from loopsim.messages import StopReason
 from loopsim.sandbox.settings import Job
 from loopsim.scenario.cues import HANDOFF_NAME
 from loopsim.scenario.schema import Scenario, Step
-from loopsim.suite.control import ASK_FOR_FINISH, CannotDrive, Control
+from loopsim.suite.control import Control
 from loopsim.suite.lab import Lab, finite
 from loopsim.suite.locate import place_of
 from loopsim.suite.options import Options
 from loopsim.suite.probes import ProbeFailed, Probes
+from loopsim.suite.problems import ASK_FOR_FINISH, CannotDrive
 from loopsim.trace import Trace
 from loopsim.verdict.case import Case, Standard, fault_delivered
 from loopsim.verdict.checks.finishes import finished

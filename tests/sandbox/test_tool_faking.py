@@ -228,3 +228,33 @@ def test_a_real_tool_runs_when_it_is_named(agent):
     result, trace = play(target, ["work"], options={"real_tool": "search"})
     assert result.checks["partial-output"]
     assert all(text.startswith("found ") for text in trace.ending.value[1])
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        """
+        def dispatch(name, args):
+            try: return search(**args)["rows"]
+            except Exception as error: return f"Error: {error}"
+        """,
+        """
+        def run(task, model, tools):
+            try: return loop(task, model, lambda name, args: search(**args)["rows"])
+            except Exception as error: return {"status": "failed", "why": str(error)}
+        """,
+    ],
+)
+def test_a_swallowed_complaint_about_a_results_shape_is_noticed(agent, handler):
+    report = run_suite(agent("\n        def search(query): return real()" + handler))
+    assert report.exit_code == 2
+    assert "--tool-result search=JSON" in report.scenarios[0].reason
+
+
+def test_a_loop_that_rewrites_results_is_not_accused_of_losing_them(agent):
+    target = agent("""
+        def search(query): return real()
+        def dispatch(name, args): return f"{len(search(**args))} characters were found"
+    """)
+    result, _ = play(target, ["work"])
+    assert (result.verdict, "partial-output" in result.checks) == ("pass", False)

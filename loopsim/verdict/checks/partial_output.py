@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 from loopsim.trace import ModelCall, Step, ToolRun, Trace
 from loopsim.verdict.case import Case, Result
@@ -54,8 +55,20 @@ def work_kept(trace: Trace) -> Kept | None:
         isinstance(s, ModelCall) and s.malformed for s in trace.steps if s.marker in opening
     ):
         return None  # it is good to hand back output that did not parse, but none of it is work
+    if not holds and _results_are_rewritten(trace):
+        return None  # the loop may well hand its own wording back, and we cannot know it by sight
     accessor = trace.ending.accessor if holds and latest.isdisjoint(handed) else None
     return Kept(holds, len(opening & reachable) / len(opening), accessor)
+
+
+def _results_are_rewritten(trace: Trace) -> bool:
+    """Whether no tool result of the opening reached even the model as it was."""
+    following = [
+        later
+        for step, later in pairwise(trace.steps_before_ending)
+        if isinstance(step, ToolRun) and step.phase == "opening" and isinstance(later, ModelCall)
+    ]
+    return bool(following) and all(call.hid_result for call in following)
 
 
 def _productive_steps(trace: Trace) -> list[Step]:
