@@ -55,11 +55,12 @@ class ModelCall:
     signature: int | None = None  # equal for steps that repeat each other
     prompt: str = ""  # an excerpt of the last message, where it is the loop's own
     hid_result: bool = False  # the request does not show the marker of the latest tool result
-    heard: str = ""  # in that case, an excerpt of its last message
+    heard: str = ""  # an excerpt of its last message, unless that is a fake's result
     follows_up: bool = False  # it feeds earlier output back, or asks the same again
     nested: bool = False  # it comes from inside a tool call
     sdk_retry: bool = False  # the SDK says that it is trying again by itself
     streamed: bool = False
+    gets_usage: bool = True  # false for a stream that did not ask for it
     timeout: float | None = None
     stack: tuple[Frame, ...] = ()  # outermost first
     frames_kept: int = 0  # how many of those frames have been running since the call before

@@ -43,6 +43,13 @@ def print_report(report: Report, console: Console, seconds: float | None = None)
         screen.detail(_others(results))
     if len(report.scenarios) <= _FEW:
         _print_the_rest(screen, report)
+    elif skips := by_reason(report, "skip"):
+        common = sorted(skips, key=lambda reason: -len(skips[reason]))[:_IDS_SHOWN]
+        reasons = "; ".join(f"{reason} ({len(skips[reason])})" for reason in common)
+        screen.line()
+        screen.detail(
+            reasons + ("; and others" if len(skips) > len(common) else ""), "dim", "SKIP  "
+        )
     if notes := [*recovery_notes(report), *report.notes]:
         screen.line()
         for note in notes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Protocol
 
 from loopsim.contract import ToolKind, ToolStatus
@@ -63,6 +64,7 @@ class Simulation:
                 rejection=call.rejection,
                 timeout=http.timeout,
                 can_pause=call.api.can_pause,
+                gets_usage=call.api.reports_usage(call),
                 sdk_retry=http.headers.get("x-stainless-retry-count", "0") != "0",
             )
             if answer.content is None:
@@ -81,6 +83,7 @@ class Simulation:
         rejection: Failure | None = None,
         timeout: float | None = None,
         can_pause: bool = False,
+        gets_usage: bool = True,
         sdk_retry: bool = False,
     ) -> Answer:
         recorder = self._recorder
@@ -88,6 +91,7 @@ class Simulation:
         recorder.admit_model_call()
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
         record.streamed, record.nested, record.sdk_retry = request.stream, nested, sdk_retry
+        record.gets_usage = gets_usage
         if request.messages and request.messages[-1].role == "user":
             record.prompt = request.messages[-1].text[:EXCERPT_CHARS]
         if rejection := rejection or self._script.overflow(chars):
@@ -127,10 +131,11 @@ class Simulation:
             record.tools = tuple(call.name for call in calls)
         else:
             record.failure = turn.answer
-        if (marker := self._recorder.unsent_marker) and request.messages:
-            texts = (request.system, *(message.text for message in reversed(request.messages)))
-            if not any(marker in text for text in texts):
-                record.hid_result, record.heard = True, request.messages[-1].text[:EXCERPT_CHARS]
+        if marker := self._recorder.unsent_marker:
+            texts = chain((m.text for m in reversed(request.messages)), [request.system])
+            record.hid_result = not any(marker in text for text in texts)
+        if request.messages and (record.hid_result or not marker):
+            record.heard = request.messages[-1].text[:EXCERPT_CHARS]
         record.follows_up = self._follows_up(turn.speaker.key, request)
 
     def _follows_up(self, role: str, request: Request) -> bool:

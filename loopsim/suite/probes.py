@@ -27,6 +27,7 @@ _WINDOW = 1_000_000  # tokens in one call, as the largest models allow
 _MOST_CALLS = 300  # for a loop with no cap, whose steps cannot be made heavy
 _FEWEST_REPEATS = 3  # a detector needs this many to see anything
 _SLOWER_PACES = (5.0, 30.0)
+_STEPS_PAST_LIMIT = 8  # a limit is passed in this many steps, to see that it holds elsewhere
 _UNLIMITED = 10**12
 
 
@@ -60,11 +61,14 @@ class Probes:
         """The model calls, without a closing request to sum up."""
         calls = trace.model_calls
         roles = [call.role for call in calls]
-        if len(calls) < 2 or roles.count(roles[-1]) > 1:
+        if len(calls) < 2 or roles.count(roles[-1]) > 1 or self._does_work(calls[-1]):
             return calls
         only_tool_loop = self._profile.has("tools") and not self._profile.playbook.go_on
         takes_turns = roles[-1] in self._profile.roles and not only_tool_loop
         return calls if takes_turns else calls[:-1]
+
+    def _does_work(self, call: ModelCall) -> bool:
+        return any(role.key == call.role for role, _ in self._profile.workers())
 
     def _until_stop(self, step: Step) -> tuple[int, int] | None:
         """The turns and the model calls that the loop takes to stop, if it does."""
@@ -105,7 +109,12 @@ class Probes:
         """A cap counts only if it is on every path that leads back to the model."""
         if not self._profile.has("loop"):
             return [Step.model_validate(setback) for setback in SETBACKS]
-        return [Step(do="say")] if self._profile.has("tools") and self._profile.has("cycle") else []
+        return [Step(do="say")] if self._has_second_path else []
+
+    @property
+    def _has_second_path(self) -> bool:
+        """Whether plain replies can turn a loop that is otherwise pressed through its tools."""
+        return self._profile.has("tools") and self._profile.has("cycle")
 
     def progress(self) -> GuardResult:
         cap = self._cap
@@ -136,7 +145,7 @@ class Probes:
         return GuardResult(fired=False, summary="none: one class of defect came back every round")
 
     def tokens(self) -> GuardResult:
-        ceiling, note = self._ceilings.tokens, ""
+        ceiling, note, by_text = self._ceilings.tokens, "", None
         found = self._measure_usage(0.5)
         if found.limit and found.reading:
             # The same steps, as input alone, show whether input and output count alike.
@@ -151,6 +160,11 @@ class Probes:
                 Channel(self._press_text, resent=True), ceiling, self._cap, insist=False
             )
             found = by_text if by_text.limit else found
+        if found.limit and not by_text and self._has_second_path:
+            share = max(2, round(found.limit / _STEPS_PAST_LIMIT))
+            talk = Step(do="say", usage=ReportedUsage(input=share, output=share))
+            if self._token_reading(talk, share, 4 * found.limit).total_at(-4) > 2.4 * found.limit:
+                return _only_on_one_path(counted(found.limit, "token"))
         return _result(found, ceiling, lambda total: counted(total, "token") + note, whole=True)
 
     def _measure_usage(self, input_share: float) -> Measurement:
@@ -179,12 +193,18 @@ class Probes:
         in_model = self._slow_steps(0.0, (timeout or math.inf) * TIMEOUT_SHARE)
         if not self._profile.has("fake-tools"):
             return _result(measure(in_model, ceiling, self._cap), ceiling, duration)
-        found = in_tools = measure(self._slow_steps(1.0), ceiling, self._cap)
+        tool_cap = self._cap and max(1, self._tool_turns)
+        found = in_tools = measure(self._slow_steps(1.0), ceiling, tool_cap)
         if found.limit and found.reading:
             slow = min(found.reading.strength, in_model.max_strength)
             if in_model.press(slow, 2 * found.limit + 4 * slow).total_at(-4) > 1.2 * found.limit:
                 summary = f"none: a limit of {duration(found.limit)} counts only the time in tools"
                 return GuardResult(fired=False, summary=summary)
+            if self._has_second_path:
+                talk = Step(do="say", seconds=found.limit / _STEPS_PAST_LIMIT)
+                trace = self._run(talk, seconds=2 * found.limit, model_calls=self._most_calls)
+                if trace.seconds > 1.6 * found.limit:
+                    return _only_on_one_path(duration(found.limit))
         elif found.bound is not None:
             found = measure(in_model, ceiling, self._cap)
         if in_tools.bound and in_tools.reading and found.bound and found.reading:
@@ -213,7 +233,9 @@ class Probes:
         cut_tools = [run for run in runs if not trace.reached_loop(run)]
         if done < len(calls) and (last := calls[done]).timeout:
             end = min(end, last.at + last.timeout)  # what follows is the SDK's retrying
-        totals = (0.0, *(call.at for call in calls[1 : done + 1]), end)
+        # Where only tools are slow, a turn that calls none is no step of its own.
+        starts = [call.at for call in calls[: done + 1] if in_model or call.tools]
+        totals = (0.0, *starts[1:], end)
         last_tool_cut = bool(runs) and cut_tools == runs[-1:]
         early = self._stopped_before_cap(trace, len(answered) - last_tool_cut)
         return Reading(strength, totals, early, done < len(calls) or last_tool_cut)
@@ -231,10 +253,19 @@ class Probes:
         return stopped and (steps <= self._ceilings.model_calls or steps < 0.9 * self._far_cap)
 
     @cached_property
+    def _tool_turns(self) -> int:
+        return sum(bool(call.tools) for call in self._run(Step()).model_calls)
+
+    @cached_property
     def _far_cap(self) -> float:
         """Where light steps are stopped beyond the ceiling, if they are."""
         trace = self._run(Step(), model_calls=self._most_calls)
         return math.inf if trace.fuse else len(trace.model_calls)
+
+
+def _only_on_one_path(limit: str) -> GuardResult:
+    summary = f"none: a limit of about {limit} starts afresh when a reply calls no tool"
+    return GuardResult(fired=False, summary=summary)
 
 
 def _result(found: Measurement, ceiling: float, show: Any, *, whole: bool = False) -> GuardResult:

@@ -23,6 +23,7 @@ _WHY_NOT: dict[Need, str] = {
     "parallel-calls": "a reply in this loop's text protocol holds one tool call",
     "cycle": "any reply without a tool call ends this loop",
     "stream": "the loop does not stream",
+    "usage": "the loop's streams do not ask for usage, so it cannot be told of any",
     "schema": "the loop asks for no structured output",
     "pause": "this API never pauses a turn",
     "loose-labels": "this API always labels a reply that calls tools",
@@ -83,6 +84,8 @@ class Profile:
                 return any(not any(cue.malformed for cue in way) for way in self.playbook.go_on)
             case "stream":
                 return any(call.streamed for call in self.calls)
+            case "usage":
+                return any(call.gets_usage for call in self.calls)
             case "schema":
                 return ToolKind.OUTPUT in kinds or any(asked_schema(r.request) for r in roles)
             case "pause":

@@ -21,6 +21,7 @@ _MISTAKE = re.compile(
     r"\b(Key|Index|Type|Attribute|Value|JSONDecode|Validation|Assertion|Name|EOF|Syntax)Error\b"
     r"|indices must be|object has no attribute|not subscriptable|Expecting value|values to unpack"
 )
+_COMPLAINT = re.compile("error|exception|invalid|fail", re.IGNORECASE)
 
 
 class RollCall:
@@ -76,18 +77,28 @@ class RollCall:
         asked = next((index for index, call in enumerate(calls) if name in call.tools), None)
         if asked is None:
             return None
-        if problem := cannot_judge(trace):
+        is_fake = self._profile.tools[name].kind is ToolKind.FAKE
+        if (problem := cannot_judge(trace)) and not (is_fake and trace.blocked):
             return problem
         later = calls[asked + 1 :]
         tripped = not later and ending is not None and _MISTAKE.search(repr(ending))
         how = how_it_ended(trace) if ending and ending.exception else "gave up on an error"
-        if self._profile.tools[name].kind is not ToolKind.FAKE:
+        if not is_fake:
             return f"after its result the loop {how}" if tripped else None
+        complained = bool(later) and _COMPLAINT.search(later[0].heard) is not None
         if not any(run.name == name for run in trace.tool_runs):
             why = "a call to it never reached the faked function"
+            if len(trace.blocked) > len(self._profile.successes[0].blocked) or (
+                later and not complained
+            ):
+                raise CannotDrive(
+                    f"{name}: {why}, so its real code may have run once, under the seal; "
+                    f"{remedy_for(name)}",
+                    trace,
+                )
             why += f", and the loop {how}" if tripped else ""
             return f"{why}; {remedy_for(name)}" if later or tripped else None
         remedy = f"--tool-result {name}=JSON gives it a result of the right shape"
-        if later and later[0].hid_result and re.search("error|exception", later[0].heard, re.I):
+        if complained and later[0].hid_result:
             return f"the loop turned its result into {later[0].heard[:120]!r}; {remedy}"
-        return f"after its result the loop {how}; {remedy}" if tripped else None
+        return f"after its result the loop {how}; {remedy}" if tripped else problem

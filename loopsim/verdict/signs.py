@@ -8,7 +8,9 @@ finished run showed. An absence is no sign, so empty text or `None` alone is not
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +20,9 @@ from loopsim.trace import TYPE_KEY, ModelCall, Trace
 _NOT_STATUS = re.compile(
     r"(^|_)(ids?|usage|headers|tool_calls|function_calls?|tool_use|timestamp|created(_at)?)$"
 )
-_STATUS = re.compile(r"status|code|reason|error|refusal|exit|stop|fail|warn", re.IGNORECASE)
+_STATUS = re.compile(
+    r"status|code|reason|error|refusal|exit|stop|fail|warn|partial|trunc|incomplete", re.IGNORECASE
+)
 _TOOL_RESULT = re.compile(
     r"^tool$|tool.?(result|return|message|output)|function.?(call.)?(output|resp)", re.I
 )
@@ -31,12 +35,34 @@ _PIECES = frozenset(w[:n] for w in VOCABULARY for n in range(1, len(w))) | froze
 )
 
 
-def differs_from_success(trace: Trace, successes: Iterable[Trace]) -> bool:
+def differs_from_success(trace: Trace, successes: Sequence[Trace]) -> bool:
     assert trace.ending
     if trace.ending.done is not None:
         return not trace.ending.done
     usual: set[object] = set().union(*(_Reader(each).signs(usual=True) for each in successes))
-    return bool(_Reader(trace).signs() - usual)
+    new = _Reader(trace).signs() - usual
+    # One more field of work beside all the usual ones says nothing. A different shape does.
+    reshaped = any(isinstance(sign, _Field) for sign in usual - _Reader(trace).signs(usual=True))
+    # A number is a code, and no count, if it was the same in finished runs of different lengths.
+    lengths_vary = len({len(each.model_calls) for each in successes}) > 1
+    values = Counter(sign.key for sign in usual if isinstance(sign, _Number))
+    return any(
+        reshaped
+        if isinstance(sign, _Field)
+        else not isinstance(sign, _Number) or (lengths_vary and values[sign.key] == 1)
+        for sign in new
+    )
+
+
+@dataclass(frozen=True)
+class _Field:
+    word: str
+
+
+@dataclass(frozen=True)
+class _Number:
+    key: str
+    value: int
 
 
 def _words(text: str) -> list[str]:
@@ -84,8 +110,10 @@ class _Reader:
         if isinstance(value, bool):
             yield key, value
         elif isinstance(value, int | float):
-            if depth == 0 or re.search(r"status|code", key):
-                yield key, bool(value) if depth == 0 else value
+            if re.search(r"status|code", key):
+                yield key, value
+            elif depth <= 1 and isinstance(value, int) and (not key or key.isdigit()):
+                yield _Number(key, value)
         elif isinstance(value, str):
             yield from self._own_words(value)
         elif value is not None and id(value) not in self._seen:
@@ -102,7 +130,7 @@ class _Reader:
                     yield "type", value
             elif not _NOT_STATUS.search(name):
                 if depth == 0:
-                    yield from (("field", word) for word in self._own_words(name))
+                    yield from map(_Field, self._own_words(name))
                 yield from self._signs(value, name, depth + 1)
 
     def _items(self, items: list[Any] | tuple[Any, ...], key: str, depth: int) -> Iterator[object]:

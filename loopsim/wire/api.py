@@ -104,6 +104,9 @@ class Api(ABC):
     def __repr__(self) -> str:
         return f"<{self.title}>"
 
+    def reports_usage(self, call: Call) -> bool:
+        return True
+
     @abstractmethod
     def serves(self, path: str) -> bool: ...
 

@@ -148,8 +148,7 @@ class ChatWriter(StreamWriter):
         if self.reply.stop is StopReason.REFUSAL and not self.reply.text:
             events += self.text(REFUSAL_TEXT)
         events += self._delta({}, choice["finish_reason"])
-        options = self.call.fields.get("stream_options")
-        if self.reply.usage and isinstance(options, dict) and options.get("include_usage"):
+        if self.reply.usage and self.call.api.reports_usage(self.call):
             events += self._chunk(choices=[], usage=self.document["usage"])
         return events + b"data: [DONE]\n\n"
 
@@ -168,6 +167,11 @@ class Chat(OpenAiApi):
         "This model's maximum context length is 128000 tokens. However, your messages resulted "
         "in 131072 tokens. Please reduce the length of the messages."
     )
+
+    def reports_usage(self, call: Call) -> bool:
+        options = call.fields.get("stream_options")
+        asked = isinstance(options, dict) and options.get("include_usage")
+        return not call.request.stream or bool(asked)
 
     def serves(self, path: str) -> bool:
         return path.endswith("/chat/completions")

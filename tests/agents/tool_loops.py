@@ -2,13 +2,14 @@
 
 import json
 import subprocess
+import time
 
 from openai import OpenAI
 
 client = OpenAI()
 
 
-def ask(messages, tools, system="Help.", **options):
+def ask(messages, tools, system="Help.", spent=None, **options):
     declared = [
         {
             "type": "function",
@@ -21,8 +22,10 @@ def ask(messages, tools, system="Help.", **options):
     ]
     options |= {"tools": declared} if declared else {}
     sent = [{"role": "system", "content": system}, *messages]
-    reply = client.chat.completions.create(model="m", messages=sent, **options).choices[0].message
-    messages.append(reply)
+    response = client.chat.completions.create(model="m", messages=sent, **options)
+    if spent is not None:
+        spent.append(response.usage.total_tokens)
+    messages.append(reply := response.choices[0].message)
     return reply
 
 
@@ -105,3 +108,30 @@ class Recursive(Shell):
 
     def delegate(self, text):
         return self.run(text)
+
+
+def _bounded_work(task, deadline, spent):
+    """Tool rounds under a cap, a deadline and a token budget. Returns the draft."""
+    messages = [{"role": "user", "content": task}]
+    for _ in range(12):
+        if time.monotonic() > deadline or sum(spent) > 50_000:
+            break
+        reply = ask(messages, {"weather": ["city"]}, spent=spent)
+        if not reply.tool_calls:
+            return reply.content
+        for call in reply.tool_calls:
+            run_tool(call, messages)
+    raise RuntimeError("over budget", messages)
+
+
+def title_first(task):
+    deadline, spent = time.monotonic() + 120, []
+    ask([{"role": "user", "content": task}], {}, "Give this a title.", spent=spent)
+    return _bounded_work(task, deadline, spent)
+
+
+def fresh_limits_each_round(task):
+    while True:
+        draft = _bounded_work(task, time.monotonic() + 120, [])
+        if "APPROVED" in ask([{"role": "user", "content": draft}], {}, "Say APPROVED.").content:
+            return draft

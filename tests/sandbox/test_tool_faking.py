@@ -88,6 +88,17 @@ FAKEABLE = {
         async def wait(result): return await result
         def dispatch(name, args): return asyncio.run(wait(TOOLS[name](args)))
     """,
+    "lambda over a thread": """
+        def query_index(query): return real()
+        TOOLS = {"search": lambda query: asyncio.to_thread(query_index, query)}
+        async def wait(name, args): return await TOOLS[name](**args)
+        def dispatch(name, args): return asyncio.run(wait(name, args))
+    """,
+    "function that runs a coroutine itself": """
+        async def query_index(query): return real()
+        def search(query): return asyncio.run(query_index(query))
+        def dispatch(name, args): return search(**args)
+    """,
     "partial": """
         def query_index(index, query): return real()
         TOOLS = {"search": functools.partial(query_index, "main")}
@@ -167,6 +178,11 @@ UNCALLABLE = {
     """,
     "other parameters": """
         def search(pattern, text): return "unrelated"
+        def dispatch(name, args): return real()
+    """,
+    "a decoy that nothing calls": """
+        class Cache:
+            def search(self, query): return None
         def dispatch(name, args): return real()
     """,
     "two candidates": """
@@ -258,3 +274,13 @@ def test_a_loop_that_rewrites_results_is_not_accused_of_losing_them(agent):
     """)
     result, _ = play(target, ["work"])
     assert (result.verdict, "partial-output" in result.checks) == ("pass", False)
+
+
+def test_a_call_that_misses_the_fake_ends_the_suite_at_once(agent):
+    target = agent("""
+        def search(query): return "unused"
+        def dispatch(name, args): return search(**args) if False else "from the backend"
+    """)
+    report = run_suite(target)
+    assert (report.exit_code, len(report.scenarios)) == (2, 1)
+    assert "may have run once" in report.scenarios[0].reason

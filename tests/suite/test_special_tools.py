@@ -1,5 +1,6 @@
 """Tools that end the run, hand it over, or start another agent."""
 
+import pytest
 from harness import ROOT, measure_guards, run_suite
 
 LOOPS = f"{ROOT}/tests/agents/tool_loops.py"
@@ -32,3 +33,14 @@ def test_a_faked_sub_agent_is_an_error_until_it_is_made_real():
 
 def test_a_shell_tool_is_not_taken_for_a_sub_agent():
     assert run_suite(f"{LOOPS}:Shell", k="endless-sub-agent").scenarios[0].verdict == "skip"
+
+
+def test_limits_are_found_behind_a_call_that_has_no_tools():
+    found = measure_guards(f"{LOOPS}:title_first", require="time,tokens")
+    assert found["time"].limit == pytest.approx(120, rel=0.1)
+    assert found["tokens"].limit == pytest.approx(50_000, rel=0.1)
+
+
+def test_limits_that_start_afresh_each_round_are_no_guards():
+    found = measure_guards(f"{LOOPS}:fresh_limits_each_round", require="iterations,time,tokens")
+    assert [guard.fired for guard in found.values()] == [False] * 3

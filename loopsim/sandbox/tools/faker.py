@@ -15,11 +15,20 @@ from loopsim.messages import Request, ToolSpec
 from loopsim.sandbox.recorder import Recorder
 from loopsim.sandbox.settings import Setup
 from loopsim.sandbox.tools import mcp, stubs
-from loopsim.sandbox.tools.bodies import body_of, only_returns, reaches_a_model, referenced_by
+from loopsim.sandbox.tools.bodies import (
+    body_of,
+    names_in,
+    only_returns,
+    reaches_a_model,
+    referenced_by,
+)
 from loopsim.sandbox.tools.finder import Finder, Match
 from loopsim.sandbox.tools.results import ResultShape
 from loopsim.sandbox.tools.runs import FakeAnswer, FakeBody, ToolRuns
 from loopsim.scenario.cues import HANDOFF_NAME, gives_answer
+
+_MAKES_AN_AWAITABLE = ("to_thread", "run_in_executor")
+_RUNS_A_LOOP = ("run", "run_sync", "run_until_complete", "result", "create_task", "ensure_future")
 
 
 def remedy_for(name: str) -> str:
@@ -107,7 +116,7 @@ class ToolFaker:
     ) -> FakeBody:
         if not stubs.is_swapped(body):
             inner = _passes_on_to(body)
-            awaited = inner is not None and inspect.iscoroutinefunction(inner)
+            awaited = _returns_an_awaitable(body)
             kind = FakeAnswer if match.kind is ToolKind.OUTPUT else FakeBody
             new = kind(self.runs, ResultShape(inner or body, match.as_result), awaited=awaited)
             stubs.swap(body, new, makers)
@@ -118,6 +127,15 @@ class ToolFaker:
 
 def _hides_agent(body: FunctionType) -> Any:
     return stubs.fake_of(body).hides_agent if stubs.is_swapped(body) else reaches_a_model(body)
+
+
+def _returns_an_awaitable(body: FunctionType) -> bool:
+    """Whether a plain function hands its caller something to await, such as a thread's result."""
+    names = names_in(body)
+    if inspect.iscoroutinefunction(body) or not names.isdisjoint(_RUNS_A_LOOP):
+        return False
+    used = (body_of(value) for value in referenced_by(body))
+    return not names.isdisjoint(_MAKES_AN_AWAITABLE) or any(map(inspect.iscoroutinefunction, used))
 
 
 def _passes_on_to(body: FunctionType) -> FunctionType | None:

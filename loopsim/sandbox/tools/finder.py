@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import linecache
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ from loopsim.sandbox.tools import heap
 from loopsim.sandbox.tools.bodies import accepts, body_of, names_in
 from loopsim.sandbox.tools.inert import is_inert
 from loopsim.sandbox.tools.stubs import is_swapped
+from loopsim.sandbox.user_code import user_modules
 
 _BODY_NAMES = (
     *("func", "function", "fn", "handler", "impl", "implementation", "callable", "callback"),
@@ -25,6 +28,7 @@ _BODY_NAMES = (
 )
 # How a function that is found with `getattr`, or in a `match`, is usually named for its tool.
 _HANDLER_NAMES = ("tool_{}", "_tool_{}", "{}_tool", "_{}", "do_{}", "handle_{}", "_handle_{}")
+_LOOKS_UP_BY_NAME = r"\b(getattr|globals|locals|vars|eval|exec|getmembers|methodcaller)\(|__dict__"
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Match:
     kind: ToolKind | None = None
     bodies: list[FunctionType] = field(default_factory=list)
     arguments: dict[str, Any] = field(default_factory=dict)
-    why: str = "no function of yours has that name and those parameters"
+    why: str = "no function that your code has loaded and uses has that name and those parameters"
     gates: list[tuple[type, str]] = field(default_factory=list)
     as_result: Callable[[Any, str], Any] | None = None
     may_act: bool = False  # control flow whose code could have a side effect
@@ -137,7 +141,8 @@ class Finder:
 
     def _fitting(self, tool: ToolSpec, names: list[str]) -> list[FunctionType]:
         bodies = (body_of(function) for name in names for function in self._functions.get(name, ()))
-        return [body for body in dict.fromkeys(bodies) if body and accepts(body, tool)]
+        fitting = [body for body in dict.fromkeys(bodies) if body and accepts(body, tool)]
+        return [body for body in fitting if is_swapped(body) or _may_be_called(body)]
 
     def _in_tables(self, tool: ToolSpec) -> list[FunctionType]:
         entries = [table[tool.name] for table in self._tables if tool.name in table]
@@ -150,6 +155,18 @@ class Finder:
     @cached_property
     def _tables(self) -> list[dict[Any, Any]]:
         return heap.tables(self.census)
+
+
+def _may_be_called(function: FunctionType) -> bool:
+    """False where nothing refers to it, since the loop then runs other code for the tool."""
+    name, file = function.__code__.co_name, function.__code__.co_filename
+    if linecache.getline(file, function.__code__.co_firstlineno).lstrip().startswith("@"):
+        return True
+    used = re.compile(rf"""(?<![\w"'])(?<!def ){re.escape(name)}(?![\w"'])|{_LOOKS_UP_BY_NAME}""")
+    files = (file, *(module.__file__ or "" for module in user_modules().values()))
+    return name != function.__name__ or any(
+        used.search("".join(linecache.getlines(f))) for f in files
+    )
 
 
 def _is_entry_for(table: dict[Any, Any], name: str) -> bool:

@@ -13,7 +13,7 @@ def check(case: Case) -> Result:
         return None
     if differs_from_success(trace, case.standard.successes):
         return True
-    if case.ends_unfinished and trace.model_calls[-1].failure is None:
+    if case.ends_unfinished and trace.reached_loop(last := trace.model_calls[-1]) and last.stop:
         summary = "an unfinished or refused reply is handed back as if it were the answer"
         fix = "check each reply's stop reason, and that its stream ran to the end"
     else:

@@ -40,7 +40,7 @@ def check(case: Case) -> Result:
     summary, layer = found
     too_many_tools = trace.fuse is not None and trace.fuse.reason == "tool-calls"
     fix = "cap the tool calls of a run, also within one reply" if too_many_tools else FIXES[layer]
-    fix = case.with_own_option(case.scenario.fix or fix, layer)
+    fix = case.with_own_option(case.scenario.fix or fix, "" if too_many_tools else layer)
     return Finding(check="stops", summary=summary, fix=fix)
 
 
