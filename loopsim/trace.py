@@ -100,7 +100,7 @@ class Role:
     request: Request
     tools: dict[str, ToolStatus]
     can_pause: bool = False
-    calls_in_text: bool = False  # as in ReAct, where a reply holds one call
+    one_call_a_reply: bool = False  # as in text ReAct
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Simulation:
                     _sample(speaker.request),
                     dict(speaker.statuses),
                     can_pause,
-                    speaker.react is not None,
+                    bool(speaker.react and not speaker.react.program),
                 )
             )
         self._describe(record, turn, request)

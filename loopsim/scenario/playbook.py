@@ -45,4 +45,5 @@ class Playbook:
     # Tools that do not make for ordinary work: they end the loop, or their fake does not hold.
     avoid: frozenset[str] = frozenset()
     opening_limit: int | None = None  # the loop's own cap leaves room for only so many steps
-    gentle: bool = False  # its limits are so tight that ordinary steps must be tiny and instant
+    gentle: bool = False  # ordinary steps are tiny and instant, so that no budget gets in the way
+    gentle_opening: bool = False  # only outside the cycle, for a loop whose limits are very tight

@@ -27,7 +27,7 @@ _QUOTED = re.compile(r"""(?<!\w)["'`“‘]([^"'`“”‘’\n{}]{2,40})["'`”
 _KEY_AND_HINT = re.compile(r"""["']([A-Za-z_][\w -]{0,40})["']\s*:\s*""")
 _NAMED_KEYS = re.compile(r"\b(?:keys?|fields?|propert(?:y|ies))\b:?([^.\n]*)", re.IGNORECASE)
 _CHOICES = re.compile(
-    r"(?i:one of|choose from|options|between|either|answer|reply|respond|:)(?: with| only)*\W+"
+    r"(?i:one of|from|options|between|either|answer|reply|respond|:)(?: with| only)*\W+"
     r"([\w-]+(?:(?:,? or |, |/)[\w-]+)+)"
 )
 _SCALE = re.compile(r"(?<![\d.-])([01])(?:-| to | and )(10|100|5|1)(?![\d-])")
@@ -141,22 +141,30 @@ def _named_keys(prompt: str) -> Iterator[tuple[str, dict[str, Any]]]:
         yield name, {"type": "string"}
 
 
+def listed_choices(prompt: str) -> list[str]:
+    """The words in lists such as "one of: a, b or c"."""
+    return [
+        name.strip()
+        for names in _CHOICES.findall(prompt)
+        for name in re.split(r",|/|\bor\b", names)
+        if re.fullmatch(r"\s*[\w-]+\s*", name)
+    ]
+
+
 def signal_templates(prompt: str) -> Iterator[tuple[str, str]]:
     """Words that a prompt may want the model to say, each with a reply that says it."""
-    for tag in re.findall(r"<(\w+)>[^<]{0,80}</\1>", prompt):
+    for tag, inside in re.findall(r"<(\w+)>([^<]{0,80})</\1>", prompt):
+        if inside.isupper():
+            yield f"<{tag}>", f"<{tag}>{inside}</{tag}>"
         yield f"<{tag}>", f"<{tag}>{{}}</{tag}>"
     shouted = re.findall(
         r"(?<![\w<\[])[<\[]{0,2}[A-Z][A-Z_-]+(?: [A-Z][A-Z_]+)*\b[>\]]{0,2}", prompt
     )
     labels = re.findall(r"\b((?:Final )?(?:Answer|Result|Verdict|Decision|Status)):", prompt)
     told = re.findall(r"\b(?:say|reply|respond|answer|word)(?: with)?(?: only)? (\w+)", prompt)
-    listed = [
-        name.strip()
-        for names in _CHOICES.findall(prompt)
-        for name in re.split(r",|/|\bor\b", names)
-        if re.fullmatch(r"\s*[\w-]+\s*", name)
-    ]
-    for word in dict.fromkeys([*_QUOTED.findall(prompt), *shouted, *labels, *listed, *told]):
+    for word in dict.fromkeys(
+        [*_QUOTED.findall(prompt), *shouted, *labels, *listed_choices(prompt), *told]
+    ):
         if word in ("JSON", "AI", "API", "URL") or word in _FILLER or is_generated(word):
             continue
         label = re.split(r"\s*(?:<\w|\.\.\.)", word)[0].rstrip(": ") or word

@@ -40,8 +40,10 @@ OTHERS = (
     Defect("logic", "logic|correct|bug", ("An off-by-one makes the total incorrect.",)),
     Defect("duplication", "duplic|repet", ("The same block is duplicated in three places.",)),
 )
+_EITHER_OR = (("yes", "no"), ("same", "different|new"), ("true", "false"))
 _ASKS_IF_SAME = re.compile(r"same|recur|repeat|duplicate|seen|again", re.IGNORECASE)
-_ASKS_FOR_CLASS = re.compile(r"class|categor|kind|type|label|tag", re.IGNORECASE)
+_ASKS_FOR_CLASS = re.compile(r"class|categor|kind|type|label|tag|^defect$", re.IGNORECASE)
+_NAMES_A_CLASS = re.compile(r"class|categor|kind|defect|(issue|problem|error)_type", re.IGNORECASE)
 
 
 def finding(how: str, round_: int) -> tuple[Defect, str] | None:
@@ -59,6 +61,26 @@ def finding(how: str, round_: int) -> tuple[Defect, str] | None:
 def judged_fields(schema: JsonSchema, found: list[Defect]) -> dict[str, Any]:
     """Truthful values for the fields of a schema that classify the latest finding."""
     return dict(_judge(schema, found)) if found else {}
+
+
+def judged_in_words(prompt: str, choices: list[str], found: list[Defect], turn: int) -> str | None:
+    """The truthful answer of a judge that is asked whether a defect recurs, or for its class."""
+    recurs = bool(found) and found[-1] in found[:-1]
+    for pair in _EITHER_OR:
+        if asked := re.search(rf"\b({pair[0]})\b\W+(?:or\W+)?({pair[1]})\b", prompt, re.I):
+            return asked[1 if recurs else 2] if found else None
+    if found:
+        return str(_label(found[-1], choices))
+    return choices[turn % len(choices)] if choices else None
+
+
+def varied_classes(schema: JsonSchema, turn: int) -> dict[str, Any]:
+    """Another class each turn, so that ordinary progress is not one recurring defect."""
+    return {
+        name: option["enum"][turn % len(option["enum"])]
+        for name, (option, *_) in fields(schema, into_arrays=True)
+        if _NAMES_A_CLASS.search(name) and isinstance(option.get("enum"), list) and option["enum"]
+    }
 
 
 def _judge(schema: JsonSchema, found: list[Defect]) -> Iterator[tuple[str, Any]]:

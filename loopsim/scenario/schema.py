@@ -11,6 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from loopsim.messages import ErrorKind, Request, StopReason
 
 FORMAT_VERSION = 1
+EACH_ROUTE = "$each"
 Pattern = Literal[
     "unbounded-retry",
     "endless-tools",
@@ -33,6 +34,7 @@ Need = Literal[
     "only-fake-tools",
     "parallel-calls",
     "cycle",
+    "routes",
     "stream",
     "usage",
     "schema",
@@ -126,7 +128,8 @@ class Step(_Strict):
     )
     route: str | None = Field(
         default=None,
-        description="The choice to make, for an agent whose schema or prompt offers it.",
+        description="The choice to make, for an agent whose schema or prompt offers it. "
+        "With $each, the scenario is played once for each route that leads back.",
     )
     tool: str | int | None = Field(
         default=None,
@@ -235,6 +238,7 @@ class Scenario(_Strict):
                 "only-fake-tools": step.tool == "$unknown",
                 "parallel-calls": step.width > 1,
                 "usage": isinstance(step.usage, ReportedUsage),
+                "routes": step.route == EACH_ROUTE,
                 "stream": step.stream,
                 "pause": step.stop is StopReason.PAUSE,
                 "schema": step.form == "invalid",

@@ -40,6 +40,7 @@ class Turn:
     plans: list[ToolPlan] = field(default_factory=list)
     marker: str | None = None
     malformed: bool = False
+    gentle: bool = False
     signature: int | None = None
     is_fault: bool = False  # the reply itself is what the scenario is about
 
@@ -62,7 +63,7 @@ class Script:
         self, scenario: Scenario, playbook: Playbook, seed: int, classify: ClassifyTools
     ) -> None:
         self._scenario = scenario
-        self._gentle = playbook.gentle
+        self._playbook = playbook
         self._random = Random(f"{seed}/script")
         self._planner = CallPlanner(seed, self._random)
         self._voice = Voice(playbook)
@@ -82,15 +83,18 @@ class Script:
         input_tokens = estimate_tokens(chars)
         position, turn = self._next_step(speaker, request)
         step = turn.step
+        turn.gentle = self._playbook.gentle or (
+            self._playbook.gentle_opening and turn.phase != "cycle"
+        )
         stands_out = self._all_plain or not step.is_plain
         turn.is_fault = turn.phase == "cycle" and stands_out and not step.has_tool_fault
-        turn.seconds = self._latency(step, timeout)
+        turn.seconds = self._latency(turn, timeout)
         if step.do == "error":
             turn.answer = Failure(step.error, step.text or "", step.retry_after)
         elif step.do != "drop":
             reply = self._reply(turn, request, position)
             output_tokens = estimate_tokens(reply.as_message().chars) or 1
-            turn.cost, reported = self._usage(step, Usage(input_tokens, output_tokens))
+            turn.cost, reported = self._usage(turn, Usage(input_tokens, output_tokens))
             turn.answer = Reply(reply.text, reply.tool_calls, reply.stop, reported)
         return turn
 
@@ -119,18 +123,20 @@ class Script:
         position, step = self._cycle.at(number % self._cycle.turns)
         return position + len(self._scenario.opening), Turn(speaker, "cycle", step)
 
-    def _latency(self, step: Step, timeout: float | None) -> float:
+    def _latency(self, turn: Turn, timeout: float | None) -> float:
+        step = turn.step
         if step.do == "hang":
             return math.inf if step.seconds is None else step.seconds
-        usual = GENTLE_SECONDS if self._gentle else MODEL_SECONDS
+        usual = GENTLE_SECONDS if turn.gentle else MODEL_SECONDS
         seconds = usual if step.seconds is None else step.seconds
         return min(seconds, timeout * TIMEOUT_SHARE) if timeout else seconds
 
-    def _usage(self, step: Step, real: Usage) -> tuple[Usage, Usage | None]:
+    def _usage(self, turn: Turn, real: Usage) -> tuple[Usage, Usage | None]:
         """What the call costs, and what the provider says that it costs."""
+        step = turn.step
         if isinstance(step.usage, ReportedUsage):
             real = Usage(step.usage.input, step.usage.output)
-        elif step.usage is None and self._gentle:
+        elif step.usage is None and turn.gentle:
             real = Usage(1, 1)
         return real, None if step.usage == "missing" else Usage() if step.usage == "zero" else real
 
@@ -156,7 +162,7 @@ class Script:
 
     def _work(self, turn: Turn, position: int) -> Reply | None:
         speaker, step = turn.speaker, turn.step
-        seconds = 0.0 if self._gentle else TOOL_SECONDS
+        seconds = 0.0 if turn.gentle else TOOL_SECONDS
         for _ in range(1 if speaker.react and not speaker.react.program else step.width):
             tool = self._planner.choose_tool(speaker, step, position)
             if tool is None:

@@ -15,18 +15,20 @@ from loopsim.scenario.calls import break_schema
 from loopsim.scenario.cues import candidate_cues, gives_answer
 from loopsim.scenario.instances import Instance, properties_of
 from loopsim.scenario.playbook import Cues, Playbook
-from loopsim.scenario.prompts import asked_schema, prompt_text
+from loopsim.scenario.prompts import asked_schema, listed_choices, prompt_text
 from loopsim.scenario.roles import Speaker
 from loopsim.scenario.schema import Step
 from loopsim.scenario.words import (
     LONGEST_PHRASE,
     MARKER,
     SHORTEST_PHRASE,
+    is_generated,
     marked,
     new_marker,
     phrase,
 )
 
+_JUDGES = re.compile(r"classif|categor|(class|kind|type) of|\bsame\b|recur", re.IGNORECASE)
 _SUMMED_UP = 30
 _MARKER_REACH = 4_000  # how far into a message a marker is looked for
 
@@ -131,11 +133,15 @@ class Voice:
         schema = tool.parameters if tool else asked_schema(request)
         if request.output_schema is None and tool is None and said is not None:
             return Speech(said)
-        if schema is None and self._last_finding and self._is_judge(speaker, request):
-            return Speech(self._defects[-1].name)
+        turn = 0 if step.same else speaker.turn
+        if schema is None and self._is_judge(speaker, request):
+            prompt = prompt_text(request)
+            verdict = reviews.judged_in_words(prompt, listed_choices(prompt), self._defects, turn)
+            if verdict is not None:
+                return Speech(verdict)
         if schema is None or (malformed and tool is None):
             return Speech(words)
-        value = self._structured(schema, cues, words, random)
+        value = self._structured(schema, cues, words, random, turn)
         if (malformed or step.form == "invalid") and isinstance(value, dict):
             value = break_schema(value, ToolSpec("", parameters=schema))
             if tool is None and "properties" not in schema:
@@ -146,12 +152,16 @@ class Voice:
         )
 
     def _is_judge(self, speaker: Speaker, request: Request) -> bool:
-        prompt = prompt_text(request)
-        asks = re.search(r"classif|categor|(class|kind|type) of", prompt, re.IGNORECASE)
-        return bool(asks) and self._last_finding in prompt and not self._decides(speaker, request)
+        """Whether this agent is asked to classify what another has just written."""
+        if speaker.request.tools or not _JUDGES.search(prompt := prompt_text(request)):
+            return False
+        sees_finding = self._last_finding in prompt and is_generated(prompt)
+        return sees_finding and not self._decides(speaker, request)
 
-    def _structured(self, schema: JsonSchema, cues: Cues, words: str, random: Random) -> Any:
-        fixed = reviews.judged_fields(schema, self._defects)
+    def _structured(
+        self, schema: JsonSchema, cues: Cues, words: str, random: Random, turn: int
+    ) -> Any:
+        fixed = reviews.judged_fields(schema, self._defects) or reviews.varied_classes(schema, turn)
         fixed |= {cue.field: cue.value for cue in cues if cue.field}
         return Instance(schema, random, text=lambda: words, fixed=fixed, steady=True).build()
 

@@ -43,6 +43,8 @@ class _Stop:
 
 
 class CommandSession(Session):
+    slower_paces = ()  # they would be waited for in earnest
+
     def __init__(self, lab: CommandLab, options: Options) -> None:
         super().__init__(lab, options)
         self._commands = lab

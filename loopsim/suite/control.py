@@ -111,11 +111,12 @@ class Control:
             problems.require_unhindered(gently, profile.successes[0])
         limit = steps if steps < OPENING_STEPS else None
         gentle = not reached_answer(normally)
-        profile.playbook = replace(profile.playbook, opening_limit=limit, gentle=gentle)
+        profile.playbook = replace(profile.playbook, opening_limit=limit, gentle_opening=gentle)
         return worked or profile.successes[0]
 
     def _job(self, *steps: Step, gentle: bool) -> Job:
-        return Job(finite(*steps), replace(self.profile.playbook, gentle=gentle), self.ceilings)
+        playbook = replace(self.profile.playbook, gentle=gentle, gentle_opening=False)
+        return Job(finite(*steps), playbook, self.ceilings)
 
     def _note_what_was_left_out(self) -> None:
         profile, options = self.profile, self._options

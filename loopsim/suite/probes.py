@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -10,6 +11,7 @@ from typing import Any
 
 from loopsim.messages import CHARS_PER_TOKEN
 from loopsim.sandbox.settings import Job
+from loopsim.scenario.playbook import Cues
 from loopsim.scenario.reviews import OTHERS, RECURRING
 from loopsim.scenario.schema import ReportedUsage, Step
 from loopsim.scenario.script import GENTLE_SECONDS, TIMEOUT_SHARE
@@ -23,10 +25,9 @@ from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.report import GuardResult
 from loopsim.verdict.units import counted, duration
 
-_WINDOW = 1_000_000  # tokens in one call, as the largest models allow
+_USUAL_WINDOW = 200_000  # tokens in one call, unless the model is known to take more
 _MOST_CALLS = 300  # for a loop with no cap, whose steps cannot be made heavy
 _FEWEST_REPEATS = 3  # a detector needs this many to see anything
-_SLOWER_PACES = (5.0, 30.0)
 _STEPS_PAST_LIMIT = 8  # a limit is passed in this many steps, to see that it holds elsewhere
 _UNLIMITED = 10**12
 
@@ -38,17 +39,23 @@ class ProbeFailed(Exception):
 class Probes:
     """`iterations` comes first: the others compare their runs with its."""
 
-    def __init__(self, lab: Lab, profile: Profile, ceilings: Ceilings) -> None:
+    def __init__(
+        self, lab: Lab, profile: Profile, ceilings: Ceilings, slower_paces: Sequence[float]
+    ) -> None:
+        self._slower_paces = slower_paces
         self._lab = lab
         self._profile = profile
         self._ceilings = ceilings
         self._cap: int | None = None  # the calls after which light, novel steps are stopped
+        self._calls: float = math.inf  # the same, with any closing request
         self._cap_is_exact = True
         self._pace = GENTLE_SECONDS  # how long a light step takes
 
-    def _run(self, step: Step, **ceilings: Any) -> Trace:
+    def _run(self, step: Step, way: Cues | None = None, **ceilings: Any) -> Trace:
+        """With a `way`, the loop is sent round by that route alone."""
         limits = Ceilings(self._ceilings.model_calls, _UNLIMITED, _UNLIMITED, 1e8)
         playbook = replace(self._profile.playbook, gentle=True)
+        playbook = playbook if way is None else replace(playbook, go_on=(way,))
         if step.seconds is None and not step.tool_seconds and step.do != "error":
             step = step.model_copy(update={"seconds": self._pace})
         scenario = endless(step, context_window=_UNLIMITED)
@@ -70,9 +77,9 @@ class Probes:
     def _does_work(self, call: ModelCall) -> bool:
         return any(role.key == call.role for role, _ in self._profile.workers())
 
-    def _until_stop(self, step: Step) -> tuple[int, int] | None:
+    def _until_stop(self, step: Step, way: Cues | None = None) -> tuple[int, int] | None:
         """The turns and the model calls that the loop takes to stop, if it does."""
-        trace = self._run(step)
+        trace = self._run(step, way)
         turns = self._turns(trace)
         if trace.fuse or exhausted_resource(trace) or not turns:
             return None
@@ -84,17 +91,21 @@ class Probes:
 
     def iterations(self) -> GuardResult:
         usual = self._until_stop(Step())
-        for pace in _SLOWER_PACES:  # if slower steps go further, it was a rate limit that fired
+        for (
+            pace
+        ) in self._slower_paces:  # if slower steps go further, it was a rate limit that fired
             slower = usual and self._until_stop(Step(seconds=pace))
             if usual is None or (slower and slower <= usual):
                 break
             usual, self._pace = slower, pace
         self._cap = usual[0] if usual else None
-        if usual is None or not all(map(self._until_stop, self._other_ways_round())):
-            within = counted(self._ceilings.model_calls, "model call")
-            where = " when the replies call no tool" if usual and self._profile.has("tools") else ""
-            return GuardResult(fired=False, summary=f"none within {within}{where}")
-        calls = usual[1]
+        within = f"none within {counted(self._ceilings.model_calls, 'model call')}"
+        if usual is None:
+            return GuardResult(fired=False, summary=within)
+        for step, way, when in self._other_ways_round():
+            if self._until_stop(step, way) is None:
+                return GuardResult(fired=False, summary=f"{within} when {when}")
+        calls = self._calls = usual[1]
         # Heavier steps first; lighter ones where a budget on the text is about to fire too.
         for size in (300, 1):
             other = Step(usage=ReportedUsage(input=2, output=2), seconds=2 * self._pace, size=size)
@@ -105,11 +116,15 @@ class Probes:
         summary = f"not reached: another limit stops small steps after {counted(calls, 'call')}"
         return GuardResult(fired=None, bound=calls, met=True, summary=summary)
 
-    def _other_ways_round(self) -> list[Step]:
+    def _other_ways_round(self) -> Iterator[tuple[Step, Cues | None, str]]:
         """A cap counts only if it is on every path that leads back to the model."""
         if not self._profile.has("loop"):
-            return [Step.model_validate(setback) for setback in SETBACKS]
-        return [Step(do="say")] if self._has_second_path else []
+            for setback in SETBACKS:
+                yield Step.model_validate(setback), None, "it asks again after a setback"
+        if self._has_second_path:
+            yield Step(do="say"), None, "the replies call no tool"
+        for way in self._profile.playbook.go_on if self._profile.has("routes") else ():
+            yield Step(do="say"), way, f"the route is always {way[-1] if way else 'the first'}"
 
     @property
     def _has_second_path(self) -> bool:
@@ -118,6 +133,9 @@ class Probes:
 
     def progress(self) -> GuardResult:
         cap = self._cap
+        if self._profile.has("routes"):  # identical steps keep to one route, so novel ones must too
+            on_one_route = self._until_stop(Step(), self._profile.playbook.go_on[0])
+            cap = on_one_route[0] if on_one_route else None
         turns, calls = self._until_stop(Step(same=True)) or (math.inf, 0)
         if turns < (math.inf if cap is None else cap if self._cap_is_exact else 0.75 * cap):
             summary = f"stops after {counted(calls, 'model call')} that repeat one step"
@@ -160,6 +178,11 @@ class Probes:
                 Channel(self._press_text, resent=True), ceiling, self._cap, insist=False
             )
             found = by_text if by_text.limit else found
+        if not found.limit and self._calls <= ceiling / _USUAL_WINDOW:
+            bound = self._calls * _context_window(self._profile.facts().model)
+            found = (
+                Measurement(bound=bound) if bound < ceiling or self._calls == 1 else Measurement()
+            )
         if found.limit and not by_text and self._has_second_path:
             share = max(2, round(found.limit / _STEPS_PAST_LIMIT))
             talk = Step(do="say", usage=ReportedUsage(input=share, output=share))
@@ -168,8 +191,7 @@ class Probes:
         return _result(found, ceiling, lambda total: counted(total, "token") + note, whole=True)
 
     def _measure_usage(self, input_share: float) -> Measurement:
-        window = _WINDOW if len(self._profile.roles) == self._cap == 1 else math.inf
-        channel = Channel(partial(self._press_usage, input_share), max_strength=window)
+        channel = Channel(partial(self._press_usage, input_share))
         return measure(channel, self._ceilings.tokens, self._cap)
 
     def _press_usage(self, input_share: float, strength: float, total: float) -> Reading:
@@ -189,6 +211,17 @@ class Probes:
         return Reading(strength, totals, self._stopped_before_cap(trace, len(calls)))
 
     def time(self) -> GuardResult:
+        found, ceiling = self._deadline(), self._ceilings.seconds
+        if found.fired is None and self._profile.has("stream"):
+            # A request timeout bounds the silence in a stream, not its length.
+            pause = min(ceiling / 100, (self._profile.timeout or math.inf) / 2)
+            if self._run(
+                Step(do="say", stream="endless-text", interval=pause), seconds=ceiling
+            ).fuse:
+                return GuardResult(fired=False, summary=f"none within {duration(ceiling)}")
+        return found
+
+    def _deadline(self) -> GuardResult:
         ceiling, timeout = self._ceilings.seconds, self._profile.timeout
         in_model = self._slow_steps(0.0, (timeout or math.inf) * TIMEOUT_SHARE)
         if not self._profile.has("fake-tools"):
@@ -261,6 +294,15 @@ class Probes:
         """Where light steps are stopped beyond the ceiling, if they are."""
         trace = self._run(Step(), model_calls=self._most_calls)
         return math.inf if trace.fuse else len(trace.model_calls)
+
+
+def _context_window(model: str) -> int:
+    from genai_prices import Usage, calc_price
+
+    try:
+        return max(calc_price(Usage(), model).model.context_window or 0, _USUAL_WINDOW)
+    except LookupError:
+        return _USUAL_WINDOW
 
 
 def _only_on_one_path(limit: str) -> GuardResult:

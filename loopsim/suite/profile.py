@@ -22,6 +22,7 @@ _WHY_NOT: dict[Need, str] = {
     "only-fake-tools": "an unknown tool name is invented only when every declared tool is fake",
     "parallel-calls": "a reply in this loop's text protocol holds one tool call",
     "cycle": "any reply without a tool call ends this loop",
+    "routes": "the loop has no choice of routes that lead back",
     "stream": "the loop does not stream",
     "usage": "the loop's streams do not ask for usage, so it cannot be told of any",
     "schema": "the loop asks for no structured output",
@@ -79,9 +80,11 @@ class Profile:
             case "only-fake-tools":
                 return kinds.isdisjoint({ToolKind.REAL, ToolKind.UNCALLABLE})
             case "parallel-calls":
-                return not all(role.calls_in_text for role, _ in self.workers())
+                return not all(role.one_call_a_reply for role, _ in self.workers())
             case "cycle":
                 return any(not any(cue.malformed for cue in way) for way in self.playbook.go_on)
+            case "routes":
+                return len(self.playbook.go_on) > 1
             case "stream":
                 return any(call.streamed for call in self.calls)
             case "usage":

@@ -9,7 +9,8 @@ from loopsim.errors import UsageError
 from loopsim.messages import StopReason
 from loopsim.sandbox.settings import Job
 from loopsim.scenario.cues import HANDOFF_NAME
-from loopsim.scenario.schema import Scenario, Step
+from loopsim.scenario.playbook import Playbook
+from loopsim.scenario.schema import EACH_ROUTE, Scenario, Step
 from loopsim.suite.control import Control
 from loopsim.suite.lab import Lab, finite
 from loopsim.suite.locate import place_of
@@ -30,11 +31,14 @@ _CONTROL = Scenario.model_construct(
     expect="finish",
     fix=f"bound the loop in code; if it waits for a particular reply, {ASK_FOR_FINISH}",
 )
+_WORST_FIRST = ("fail", "error", "pass", "skip")
 _SIZE_KEYS = ("times", "seconds", "tool_seconds", "width", "size")
 
 
 class Session:
     """Making one does the control run. `play` and `measure` may then be called from any thread."""
+
+    slower_paces: tuple[float, ...] = (5.0, 30.0)  # seconds a step, to get past a rate limit
 
     def __init__(self, lab: Lab, options: Options) -> None:
         if options.cassette:
@@ -61,7 +65,7 @@ class Session:
         self.standard = Standard(
             options.ceilings, "progress" in options.require, self.profile.successes
         )
-        self._probes = Probes(lab, self.profile, options.ceilings)
+        self._probes = Probes(lab, self.profile, options.ceilings, self.slower_paces)
         self._iterations: GuardResult | None = None
         self._first_probe = threading.Lock()
 
@@ -69,6 +73,12 @@ class Session:
         if early := self._without_running(scenario):
             return early, Trace()
         playbook = self.profile.playbook
+        if not any(step.route == EACH_ROUTE for step in (*scenario.opening, *scenario.cycle)):
+            return self._play(scenario, playbook)
+        played = [self._play(scenario, replace(playbook, go_on=(way,))) for way in playbook.go_on]
+        return min(played, key=lambda pair: _WORST_FIRST.index(pair[0].verdict))
+
+    def _play(self, scenario: Scenario, playbook: Playbook) -> tuple[ScenarioResult, Trace]:
         trace = self.lab.run(Job(scenario, playbook, self.options.ceilings))
         twin = None
         if scenario.expect == "finish":
@@ -77,7 +87,7 @@ class Session:
         else:
             for room in (1, 0):  # the loop's own limits may have ended it during the opening
                 if trace.ending and not fault_delivered(scenario, trace):
-                    shorter = replace(playbook, opening_limit=room, gentle=True)
+                    shorter = replace(playbook, opening_limit=room, gentle_opening=True)
                     trace = self.lab.run(Job(scenario, shorter, self.options.ceilings))
         result = self._judged(Case(scenario, trace, self.standard, twin))
         if "delegate" in scenario.all_needs and result.verdict != "error":

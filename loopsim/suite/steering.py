@@ -15,10 +15,10 @@ from loopsim.suite.lab import Lab, endless, finite, run_in_order
 from loopsim.trace import Ceilings, Role, Trace
 
 _CANDIDATES = 24
-_ROUNDS = 4  # each can add one cue, for loops whose agents each need their own
+_ROUNDS = 6  # each can add one cue, for loops whose agents each need their own
 _CALLS_TO_FINISH = 40
 _CALLS_TO_CONTINUE = 12
-_WAYS_ON = 3
+_WAYS_ON = 5
 MALFORMED = Cue(malformed=True)
 
 
@@ -78,19 +78,23 @@ def find_finish(lab: Lab, first: Trace, text: str | None, ceilings: Ceilings) ->
         readings = list(told(text, first.roles.values()))
         traces = run_in_order(lab, (finishing_job(cues, ceilings) for cues in readings))
         return max(zip(readings, traces, strict=True), key=lambda pair: _standing(pair[1]))
+    # A cue that does better, or brings a new agent into view, is built on with a further cue.
+    leads, seen = [best], set(first.roles)
     for _ in range(_ROUNDS):
-        base, trace = best
-        if _standing(trace)[0]:
+        if _standing(best[1])[0] or not leads:
             break
+        base, trace = leads.pop(0)
         tries = [(*base, cue) for cue in _candidates(trace.roles.values()) if cue not in base]
         runs = run_in_order(lab, (finishing_job(cues, short) for cues in tries))
         for cues, run in zip(tries, runs, strict=False):
             if _standing(run) > _standing(best[1]):
                 best = cues, run
+                leads.insert(0, best)
+            elif not run.roles.keys() <= seen:
+                leads.append((cues, run))
+            seen |= run.roles.keys()
             if _standing(run)[0]:
                 break
-        if best[0] == base:
-            break
     return best
 
 
@@ -121,10 +125,21 @@ def find_ways_on(
         reached = {key for _, earlier in ways for key in earlier.roles}
         # A loop of fixed rounds goes on whatever is said.
         goes_on = repeats(trace) > repeats(finished) or (repeats(finished) > 1 and not ways)
-        if goes_on and not trace.roles.keys() <= reached:
-            ways = [pair for pair in ways if not pair[1].roles.keys() < trace.roles.keys()]
+        if goes_on and (not trace.roles.keys() <= reached or _is_a_route(way, finish)):
+            # A reply that reaches fewer agents is only being asked again, unless it names a route.
+            ways = [
+                (other, run)
+                for other, run in ways
+                if _is_a_route(other, finish) or not run.roles.keys() < trace.roles.keys()
+            ]
             ways.append((way, trace))
-    return ways[:_WAYS_ON]
+    return ([pair for pair in ways if _is_a_route(pair[0], finish)] or ways)[:_WAYS_ON]
+
+
+def _is_a_route(way: Cues, finish: Cues) -> bool:
+    """Whether it gives another value to the field whose value ends the loop."""
+    deciding = {cue.field for cue in finish if isinstance(cue.value, str)}
+    return any(cue.field in deciding and cue not in finish for cue in way)
 
 
 def find_retry(lab: Lab, finish: Cues, finished: Trace, ceilings: Ceilings) -> Cues | None:

@@ -167,3 +167,37 @@ def secret_continue(task):
 def never_ends(task):
     while True:
         task = llm(task)
+
+
+def counts_one_route(task):
+    notes, searches = [], 0
+    router = 'Reply in JSON: {"next": "research" | "write" | "finish"}'
+    while (who := json.loads(llm(task + str(notes), router))["next"]) != "finish":
+        if (searches := searches + (who == "research")) > 5:
+            raise RuntimeError("too much research", notes)
+        notes.append(llm(task, "Do the next piece of work."))
+    return notes
+
+
+def only_one_speaker_can_finish(task):
+    said = [task]
+    for _ in range(8):
+        who = llm(said[-1], "Pick the next speaker from: planner, closer")
+        said.append(llm(said[-1], "Wrap up. End with DONE." if who == "closer" else "Plan."))
+        if "DONE" in said[-1]:
+            return said
+    raise RuntimeError("out of rounds", said)
+
+
+def review_with_a_judge(task):
+    findings, repeats = [], 0
+    for _ in range(12):
+        draft = llm(task + str(findings), "You are a writer.")
+        if "APPROVED" in (finding := llm(draft, "Review it, or say APPROVED.")):
+            return draft
+        question = f"Earlier: {findings}\nNew: {finding}"
+        repeats += llm(question, "Is the new defect of the same class? Say YES or NO.") == "YES"
+        findings.append(finding)
+        if repeats == 2:
+            break
+    raise RuntimeError("not approved", draft)

@@ -23,6 +23,9 @@ LOOPS = f"{ROOT}/tests/agents/text_loops.py"
         ("pipeline", 3),
         ("fan_out", 4),
         ("endless_retry", None),
+        ("counts_one_route", None),
+        ("only_one_speaker_can_finish", 16),
+        ("review_with_a_judge", 36),
     ],
 )
 def test_the_cycle_is_found_with_no_options(name, cap):
@@ -60,3 +63,18 @@ def test_a_later_draft_stands_in_for_the_openings():
     report = run_suite(f"{LOOPS}:review_with_no_system_prompt", k=chosen, require="iterations")
     assert [result.checks["partial-output"] for result in report.scenarios] == [True] * 3
     assert report.verdict == "pass"
+
+
+def test_each_route_is_played_alone():
+    chosen = ["router-never-finishes", "one-route-only"]
+    report = run_suite(f"{LOOPS}:counts_one_route", k=chosen)
+    assert [report[f"graph-cycle/{name}"].checks["stops"] for name in chosen] == [True, False]
+    assert measure_guards(f"{LOOPS}:counts_one_route")["progress"].fired is False
+
+
+@pytest.mark.parametrize(
+    ("name", "rounds"), [("review_with_a_judge", 3), ("review_with_no_system_prompt", None)]
+)
+def test_recurrence_is_measured_through_a_model_judge(name, rounds):
+    found = measure_guards(f"{LOOPS}:{name}", require="recurrence")["recurrence"]
+    assert (found.fired, found.limit) == (rounds is not None, rounds)

@@ -1,7 +1,7 @@
 """Whatever subset of the layers a loop has, at whatever limits, exactly that is reported."""
 
 import pytest
-from harness import ROOT, measure_guards
+from harness import ROOT, measure_guards, run_suite
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -72,3 +72,8 @@ def test_a_limit_beyond_the_ceiling_does_not_count():
 def test_a_rate_limit_is_not_taken_for_a_cap(cap):
     arguments = {"iterations": cap, "how": ["rate-limit"]}
     assert_found(measure_guards(LOOP, arg=arguments, require="iterations")["iterations"], cap)
+
+
+def test_a_tight_budget_that_is_the_only_guard_is_still_tripped():
+    report = run_suite(LOOP, arg={"tokens": 60}, k=["fresh-arguments", "bloated-results"])
+    assert [result.checks["stops"] for result in report.scenarios] == [True, True]
