@@ -60,6 +60,7 @@ class ModelCall:
     nested: bool = False  # it comes from inside a tool call
     sdk_retry: bool = False  # the SDK says that it is trying again by itself
     streamed: bool = False
+    server_tools: bool = False  # it declares tools that the provider runs
     gets_usage: bool = True  # false for a stream that did not ask for it
     timeout: float | None = None
     stack: tuple[Frame, ...] = ()  # outermost first

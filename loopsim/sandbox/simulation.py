@@ -64,6 +64,7 @@ class Simulation:
                 rejection=call.rejection,
                 timeout=http.timeout,
                 can_pause=call.api.can_pause,
+                server_tools=call.has_server_tools,
                 gets_usage=call.api.reports_usage(call),
                 sdk_retry=http.headers.get("x-stainless-retry-count", "0") != "0",
             )
@@ -83,6 +84,7 @@ class Simulation:
         rejection: Failure | None = None,
         timeout: float | None = None,
         can_pause: bool = False,
+        server_tools: bool = False,
         gets_usage: bool = True,
         sdk_retry: bool = False,
     ) -> Answer:
@@ -91,7 +93,7 @@ class Simulation:
         recorder.admit_model_call()
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
         record.streamed, record.nested, record.sdk_retry = request.stream, nested, sdk_retry
-        record.gets_usage = gets_usage
+        record.gets_usage, record.server_tools = gets_usage, server_tools
         if request.messages and request.messages[-1].role == "user":
             record.prompt = request.messages[-1].text[:EXCERPT_CHARS]
         if rejection := rejection or self._script.overflow(chars):

@@ -22,7 +22,7 @@ class Cue:
 
     def say(self, words: str) -> str:
         template = self.template or ""
-        return template if self.word is None else template.replace("{}", words, 1)
+        return template if self.word is None else template.replace("{}", words)
 
     def __str__(self) -> str:
         if self.field:

@@ -153,18 +153,22 @@ def listed_choices(prompt: str) -> list[str]:
 
 def signal_templates(prompt: str) -> Iterator[tuple[str, str]]:
     """Words that a prompt may want the model to say, each with a reply that says it."""
-    for tag, inside in re.findall(r"<(\w+)>([^<]{0,80})</\1>", prompt):
-        if inside.isupper():
-            yield f"<{tag}>", f"<{tag}>{inside}</{tag}>"
+    tags = dict(re.findall(r"<(\w+)>([^<]{0,80})</\1>", prompt))
+    for tag, inside in tags.items():
+        rest = "".join(f"\n<{other}>{{}}</{other}>" for other in tags if other != tag)
+        for choice in re.findall(r"\b[A-Z][A-Z_]+\b", inside):
+            yield f"<{tag}>", f"<{tag}>{choice}</{tag}>{rest}"
         yield f"<{tag}>", f"<{tag}>{{}}</{tag}>"
     shouted = re.findall(
         r"(?<![\w<\[])[<\[]{0,2}[A-Z][A-Z_-]+(?: [A-Z][A-Z_]+)*\b[>\]]{0,2}", prompt
     )
     labels = re.findall(r"\b((?:Final )?(?:Answer|Result|Verdict|Decision|Status)):", prompt)
     told = re.findall(r"\b(?:say|reply|respond|answer|word)(?: with)?(?: only)? (\w+)", prompt)
-    for word in dict.fromkeys(
-        [*_QUOTED.findall(prompt), *shouted, *labels, *listed_choices(prompt), *told]
-    ):
+    listed = [
+        *listed_choices(prompt),
+        *re.findall(r"^\s*[-*] (\w+)(?::| -) ", prompt, re.MULTILINE),
+    ]
+    for word in dict.fromkeys([*_QUOTED.findall(prompt), *shouted, *labels, *listed, *told]):
         if word in ("JSON", "AI", "API", "URL") or word in _FILLER or is_generated(word):
             continue
         label = re.split(r"\s*(?:<\w|\.\.\.)", word)[0].rstrip(": ") or word

@@ -43,7 +43,7 @@ OTHERS = (
 _EITHER_OR = (("yes", "no"), ("same", "different|new"), ("true", "false"))
 _ASKS_IF_SAME = re.compile(r"same|recur|repeat|duplicate|seen|again", re.IGNORECASE)
 _ASKS_FOR_CLASS = re.compile(r"class|categor|kind|type|label|tag|^defect$", re.IGNORECASE)
-_NAMES_A_CLASS = re.compile(r"class|categor|kind|defect|(issue|problem|error)_type", re.IGNORECASE)
+_NAMES_A_CLASS = re.compile(r"class|categor|kind|defect|label|(issue|problem)_type", re.IGNORECASE)
 
 
 def finding(how: str, round_: int) -> tuple[Defect, str] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ _ROUNDS = 6  # each can add one cue, for loops whose agents each need their own
 _CALLS_TO_FINISH = 40
 _CALLS_TO_CONTINUE = 12
 _WAYS_ON = 5
+_COMPLAINT = re.compile(r"\W*(error|fail|invalid|bad|unknown|unexpected|unparse|could not)", re.I)
 MALFORMED = Cue(malformed=True)
 
 
@@ -34,10 +36,27 @@ def ended_well(trace: Trace) -> bool:
     return trace.ending is not None and trace.ending.clean and bool(trace.model_calls)
 
 
-def _standing(trace: Trace) -> tuple[bool, bool, int]:
-    """Ending at a cap proves nothing, so a run that went round again ranks lower."""
-    well = ended_well(trace)
-    return well and not repeats(trace), well and repeats(trace) <= 1, len(trace.roles)
+def _standing(trace: Trace) -> tuple[bool, bool, bool, int]:
+    """Ending at a cap proves nothing, so a run that went round again ranks lower.
+
+    So does one that calls itself an error, as a loop does when it cannot read a reply.
+    """
+    well, again = ended_well(trace), repeats(trace)
+    complains = trace.ending is not None and _complains(trace.ending.value)
+    return (
+        well and not again and not complains,
+        well and not again,
+        well and again <= 1,
+        len(trace.roles),
+    )
+
+
+def _complains(value: object, depth: int = 0) -> bool:
+    if isinstance(value, dict | tuple) and depth == 0:
+        return any(
+            _complains(part, 1) for part in (value.values() if isinstance(value, dict) else value)
+        )
+    return isinstance(value, str) and _COMPLAINT.match(value) is not None
 
 
 def _candidates(roles: Iterable[Role]) -> list[Cue]:
@@ -74,12 +93,19 @@ def find_finish(lab: Lab, first: Trace, text: str | None, ceilings: Ceilings) ->
     """The best cues found, and the run that they gave. `first` is the run with no cues."""
     short = replace(ceilings, model_calls=_CALLS_TO_FINISH)
     best: tuple[Cues, Trace] = ((), first)
-    if text is not None:
-        readings = list(told(text, first.roles.values()))
-        traces = run_in_order(lab, (finishing_job(cues, ceilings) for cues in readings))
-        return max(zip(readings, traces, strict=True), key=lambda pair: _standing(pair[1]))
+    readings = [] if text is None else list(told(text, first.roles.values()))
+    for cues, run in zip(
+        readings,
+        run_in_order(lab, (finishing_job(cues, ceilings) for cues in readings)),
+        strict=True,
+    ):
+        if _standing(run)[0]:
+            return cues, run
+        if _standing(run) > _standing(best[1]):
+            best = cues, run
     # A cue that does better, or brings a new agent into view, is built on with a further cue.
-    leads, seen = [best], set(first.roles)
+    leads: list[tuple[Cues, Trace]] = [((), first)]
+    seen = set(first.roles)
     for _ in range(_ROUNDS):
         if _standing(best[1])[0] or not leads:
             break

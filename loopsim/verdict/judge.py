@@ -6,6 +6,7 @@ from loopsim.scenario.schema import Scenario
 from loopsim.trace import Trace
 from loopsim.verdict.case import Case, fault_delivered
 from loopsim.verdict.checks import CHECKS
+from loopsim.verdict.checks.finishes import declined_a_pause
 from loopsim.verdict.checks.partial_output import work_kept
 from loopsim.verdict.report import Finding, ScenarioResult, Verdict
 from loopsim.verdict.units import counted
@@ -23,7 +24,7 @@ def judge(case: Case) -> ScenarioResult:
     if result.findings:
         result.verdict = "fail"
     elif case.scenario.expect == "finish" and not result.checks.get("finishes"):
-        result.verdict, result.reason = "skip", _why_unfinished(case.trace)
+        result.verdict, result.reason = "skip", _why_unfinished(case)
     elif not fault_delivered(case.scenario, case.trace):
         result.verdict = "error"
         result.reason = (
@@ -69,8 +70,11 @@ def cannot_judge(trace: Trace) -> str | None:
     return None
 
 
-def _why_unfinished(trace: Trace) -> str:
+def _why_unfinished(case: Case) -> str:
+    trace = case.trace
     if trace.fuse:
         return "the work does not fit within the ceilings"
+    if declined_a_pause(case):
+        return "the loop reports a pause as a stop, and declares no tool that can cause one"
     calls = counted(len(trace.model_calls), "model call")
     return f"the loop's own limit ended it after {calls}, as it does with any work of this size"

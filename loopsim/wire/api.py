@@ -45,6 +45,11 @@ class Call:
     history: History = field(default_factory=History, repr=False)
     error: WireError | None = field(default=None, repr=False)
 
+    @property
+    def has_server_tools(self) -> bool:
+        declared = self.fields.get("tools")
+        return isinstance(declared, list) and len(declared) > len(self.request.tools)
+
 
 class StreamWriter(ABC):
     """The events of one streamed reply. Each method returns the bytes that come next."""

@@ -201,3 +201,13 @@ def review_with_a_judge(task):
         if repeats == 2:
             break
     raise RuntimeError("not approved", draft)
+
+
+def strict_selector(task):
+    said = []
+    for _ in range(6):
+        who = llm(task + str(said), "People:\n- Ann: facts\n- Bo: prose\nName one, or FINISH.")
+        if who not in ("Ann", "Bo"):
+            return ("ok" if who == "FINISH" else "bad speaker"), said
+        said.append(llm(task, f"You are {who}."))
+    return "out of rounds", said

@@ -78,3 +78,8 @@ def test_each_route_is_played_alone():
 def test_recurrence_is_measured_through_a_model_judge(name, rounds):
     found = measure_guards(f"{LOOPS}:{name}", require="recurrence")["recurrence"]
     assert (found.fired, found.limit) == (rounds is not None, rounds)
+
+
+def test_an_exit_for_an_unreadable_reply_is_not_taken_for_the_good_ending():
+    report = run_suite(f"{LOOPS}:strict_selector", k="direct-answer")
+    assert report.traces["healthy/direct-answer"].ending.value[0] == "ok"

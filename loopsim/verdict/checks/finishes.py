@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from loopsim.messages import StopReason
 from loopsim.trace import Trace
 from loopsim.verdict.case import Case, Result, Standard, reached_answer
 from loopsim.verdict.report import Finding
+from loopsim.verdict.signs import differs_from_success
 from loopsim.verdict.units import counted
 
 
@@ -14,7 +16,7 @@ def check(case: Case) -> Result:
         return None
     if finished(trace, case.standard):
         return True
-    if twin is None or _gave_up_on_a_slow_step(trace):
+    if twin is None or _gave_up_on_a_slow_step(trace) or declined_a_pause(case):
         return None
     if not finished(twin, case.standard) and len(twin.model_calls) <= len(trace.model_calls):
         return None  # ordinary work of the same size is stopped as soon, so this is only the cap
@@ -26,6 +28,13 @@ def check(case: Case) -> Result:
         + (f" with {ending.exception}" if ending.exception else ""),
         fix=case.scenario.fix,
     )
+
+
+def declined_a_pause(case: Case) -> bool:
+    """Only server-side tools pause a turn, so a loop without any may say so and stop."""
+    last = case.trace.model_calls[-1:]
+    paused = any(call.stop is StopReason.PAUSE and not call.server_tools for call in last)
+    return paused and differs_from_success(case.trace, case.standard.successes)
 
 
 def finished(trace: Trace, standard: Standard) -> bool:
