@@ -85,11 +85,10 @@ class ToolRun:
     delivered: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Delivered:
-    """Marks the step at `index` as having reached the loop."""
+class Delivered(NamedTuple):
+    """Marks the step at `position` as having reached the loop."""
 
-    index: int
+    position: int
     at: float
 
 
@@ -201,7 +200,7 @@ class Trace:
             case ModelCall() | ToolRun():
                 self.steps.append(event)
             case Delivered():
-                self.steps[event.index].delivered = event.at
+                self.steps[event.position].delivered = event.at
             case Role():
                 self.roles[event.key] = event
             case Blocked():

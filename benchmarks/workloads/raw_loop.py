@@ -35,6 +35,7 @@ def mock_reply(turn):
     function = {"name": "search", "arguments": f'{{"query": "five words about page {turn}"}}'}
     calls = [{"id": f"call_{turn:024}", "type": "function", "function": function}]
     message = {"role": "assistant", "content": None, "tool_calls": calls}
+    message |= {"refusal": None, "annotations": []}
     return {
         **{"id": f"chatcmpl-{turn}", "object": "chat.completion", "created": 1, "model": "gpt-4o"},
         "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from loopsim.wire import anthropic, chat, gemini, responses
 from loopsim.wire.api import Api
@@ -17,6 +18,7 @@ def path_of(url: str) -> str:
     return match[1].replace("%3A", ":").rstrip("/") if match else ""
 
 
+@lru_cache(maxsize=256)
 def find_api(method: str, url: str) -> Api | None:
     """The API of a model call. Hosts and prefixes vary, so only the end of the path counts."""
     if method.upper() != "POST":

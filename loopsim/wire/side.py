@@ -9,6 +9,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_json
@@ -43,6 +44,7 @@ _HARMS = (
 _MAX_DIMENSIONS = 8192
 
 
+@lru_cache(maxsize=256)
 def _route(method: str, url: str) -> tuple[Api, str, str] | None:
     path = path_of(url)
     for methods, pattern, api, handler in _ROUTES:
