@@ -67,3 +67,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/cassettes.md"])
+def test_commands_on_the_shipped_cassettes_work(page):
+    commands = re.findall(r"^loopsim (.*cassettes/librarian.*)", text_of(page), re.MULTILINE)
+    assert commands
+    for command in commands:
+        done = cli(*shlex.split(command, comments=True))
+        assert done.returncode == 0, done.stdout + done.stderr
