@@ -75,4 +75,4 @@ def test_commands_on_the_shipped_cassettes_work(page):
     assert commands
     for command in commands:
         done = cli(*shlex.split(command, comments=True))
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == int(command.startswith("run")), done.stdout + done.stderr
