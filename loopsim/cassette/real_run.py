@@ -14,7 +14,6 @@ from loopsim.cassette.recording import Recording
 from loopsim.cassette.runs import File, as_target, run_once, scrubber_for
 from loopsim.cassette.writer import CassetteWriter
 from loopsim.errors import UsageError
-from loopsim.sandbox.pool import Sandbox
 from loopsim.suite.options import Options
 from loopsim.trace import Trace
 from loopsim.verdict.units import counted, duration
@@ -63,7 +62,7 @@ def record(
         named_tools={*options.real_tool, *options.fake_tool, *options.tool_result},
     )
     setup = replace(options.setup(target), live=True)
-    trace, notes = run_once(Sandbox, setup, options.ceilings, simulation)
+    trace, notes = run_once(setup, options.ceilings, simulation)
     if notes.get("exchanges") == 0 or not (notes or path.exists()):
         why = scrubber_for(target).text(_why_empty(trace, notes.get("unreachable", "")))
         raise UsageError(f"Nothing was recorded: {why}")

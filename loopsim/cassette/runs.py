@@ -49,7 +49,7 @@ def replay(file: File, target: Any, options: Options | None = None) -> Replay:
         is_script=isinstance(setup.target, str) and Location.parse(setup.target).is_script,
         named_tools={*options.fake_tool, *(result.name for result in cassette.tool_results)},
     )
-    trace, notes = run_once(Sandbox, setup, ceilings, simulation)
+    trace, notes = run_once(setup, ceilings, simulation)
     divergence = Divergence(**found) if (found := notes.get("divergence")) else None
     if divergence is None and trace.ending is None:
         divergence = _never_ended(trace)
@@ -94,7 +94,7 @@ def _first_prompt(cassette: Cassette) -> str:
 
 
 def run_once(
-    sandbox: type[Sandbox], setup: Setup, ceilings: Ceilings, simulation: Callable[..., Any]
+    setup: Setup, ceilings: Ceilings, simulation: Callable[..., Any]
 ) -> tuple[Trace, dict[str, Any]]:
     """The trace, and the notes that the simulation left."""
     with tempfile.TemporaryDirectory(prefix="loopsim-") as folder:
@@ -105,7 +105,7 @@ def run_once(
             spin_seconds=600.0 if setup.live else 8.0,
             simulation=partial(simulation, notes=notes, env_folders=folders_around(setup.target)),
         )
-        with sandbox(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as lab:
+        with Sandbox(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as lab:
             trace = lab.run(job)
         if trace.unusable:
             raise UsageError(scrubber_for(setup.target).text(trace.unusable))

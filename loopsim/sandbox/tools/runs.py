@@ -17,7 +17,7 @@ from loopsim.sandbox.clock.scheduler import FOREVER
 from loopsim.sandbox.recorder import EXCERPT_CHARS, Recorder
 from loopsim.sandbox.tools.results import ResultShape
 from loopsim.scenario.calls import ToolPlan
-from loopsim.scenario.words import MARKER, marked, new_marker
+from loopsim.scenario.words import LONGEST_PHRASE, MARKER, SHORTEST_PHRASE, marked, new_marker
 from loopsim.trace import Phase, ToolRun
 
 _OPEN_CALLS_SEARCHED = 64
@@ -105,7 +105,8 @@ def _longest_text(value: Any) -> str | None:
     if isinstance(value, dict | list):
         parts = value.values() if isinstance(value, dict) else value
         return max(filter(None, map(_longest_text, parts)), key=len, default=None)
-    return value[:40] if isinstance(value, str) and len(value) >= 8 else None
+    is_phrase = isinstance(value, str) and len(value) >= SHORTEST_PHRASE
+    return value[:LONGEST_PHRASE] if is_phrase else None
 
 
 class FakeBody:
