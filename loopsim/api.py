@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from loopsim.config import Plan, Project, checked, target_name
 from loopsim.contract import Outcome
 from loopsim.errors import UsageError
-from loopsim.sandbox.pool import Sandbox
+from loopsim.runners.python.runner import PythonRunner
 from loopsim.suite.options import Options
 from loopsim.trace import Trace
 
 if TYPE_CHECKING:
     from loopsim.cassette import Divergence
     from loopsim.scenario.schema import Scenario
-    from loopsim.suite.runner import OnProgress
+    from loopsim.suite.schedule import OnProgress
     from loopsim.verdict.report import Report, ScenarioResult
 
 __all__ = ["Run", "Settings", "play", "replay", "run", "run_project", "run_target", "target_name"]
@@ -129,11 +129,11 @@ def run_target(
         from loopsim.cassette.branching import run_from_cassette
 
         return run_from_cassette(target, target_name(target), options, on_progress, scenarios)
-    with Sandbox(options.setup(target), options.jobs) as sandbox:
-        # Imported only now, so that it loads while the sandbox is importing the target.
-        from loopsim.suite.runner import run_suite
+    with PythonRunner(options.setup(target), options.jobs) as runner:
+        # Imported only now, so that it loads while the runner is importing the target.
+        from loopsim.suite.schedule import run_suite
 
-        return run_suite(sandbox, target_name(target), options, on_progress, scenarios)
+        return run_suite(runner, target_name(target), options, on_progress, scenarios)
 
 
 def run_plans(
@@ -167,7 +167,7 @@ def run_plans(
 
 def _run_plan(plan: Plan, on_progress: OnProgress) -> Report:
     if plan.is_command:
-        from loopsim.server.command import run_command
+        from loopsim.runners.command.command import run_command
 
         return run_command(plan.target, plan.options, on_progress)
     return run_target(plan.target, plan.options, on_progress)
@@ -191,7 +191,7 @@ def _as_target(target: Any) -> Any:
 
 
 def _one_scenario(scenario: str | Path | Scenario, options: Options) -> Scenario:
-    from loopsim.suite.runner import chosen_scenarios
+    from loopsim.suite.schedule import chosen_scenarios
 
     if not isinstance(scenario, str | Path):
         return scenario

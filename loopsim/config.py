@@ -37,7 +37,7 @@ Values = dict[str, Any]  # settings by their Python names, such as `max_calls`
 class Plan:
     """One target with everything that applies to it. Relative paths start at `folder`."""
 
-    target: Any  # as for `Sandbox`, or a command as a list of words
+    target: Any  # as for `PythonRunner`, or a command as a list of words
     options: Options
     name: str | None = None  # in `[tool.loopsim.targets]`
     folder: Path = field(default_factory=Path.cwd)

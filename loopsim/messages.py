@@ -100,7 +100,9 @@ class Request:
 class Usage:
     input_tokens: int = 0  # cached tokens included
     output_tokens: int = 0  # reasoning included
-    cached_tokens: int = 0
+    cached_tokens: int = 0  # read from the cache
+    cache_write_tokens: int = 0  # written to it; these are in `input_tokens` too
+    reasoning_tokens: int = 0
 
     @property
     def total(self) -> int:

@@ -10,7 +10,7 @@ from loopsim.contract import ToolStatus
 from loopsim.messages import Failure, Request, StopReason, Usage
 
 Phase = Literal["opening", "cycle", "finish"]
-FuseReason = Literal[
+AbortReason = Literal[
     "model-calls", "tool-calls", "tokens", "time", "deadlock", "spin", "memory", "blocked", "died"
 ]
 TYPE_KEY = "__type__"  # in a snapshot, the class name of an object that became a dict
@@ -137,10 +137,10 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Fuse:
+class Abort:
     """Why loopsim ended the process."""
 
-    reason: FuseReason
+    reason: AbortReason
     at: float
     stack: tuple[Frame, ...] = ()
     detail: str = ""
@@ -173,17 +173,17 @@ class Unusable:
     message: str
 
 
-Step = ModelCall | ToolRun
-Event = Step | Delivered | Role | Blocked | Ending | Fuse | Loaded | Started | Unusable
+Activity = ModelCall | ToolRun
+Event = Activity | Delivered | Role | Blocked | Ending | Abort | Loaded | Started | Unusable
 
 
 @dataclass
 class Trace:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Activity] = field(default_factory=list)
     roles: dict[str, Role] = field(default_factory=dict)
     blocked: list[Blocked] = field(default_factory=list)
     ending: Ending | None = None
-    fuse: Fuse | None = None  # set only if the caller never got control back
+    abort: Abort | None = None  # set only if the caller never got control back
     loaded: Loaded = Loaded()
     started: Started = Started()
     unusable: str | None = None
@@ -207,8 +207,8 @@ class Trace:
                 self.blocked.append(event)
             case Ending():
                 self.ending = event
-            case Fuse() if self.ending is None and self.fuse is None:
-                self.fuse = event
+            case Abort() if self.ending is None and self.abort is None:
+                self.abort = event
             case Loaded():
                 self.loaded = event
             case Started():
@@ -217,11 +217,11 @@ class Trace:
                 self.unusable = event.message
 
     @property
-    def steps_before_ending(self) -> list[Step]:
+    def steps_before_ending(self) -> list[Activity]:
         return self.steps[: self.ending.steps] if self.ending else self.steps
 
     @property
-    def steps_after_ending(self) -> list[Step]:
+    def steps_after_ending(self) -> list[Activity]:
         return self.steps[self.ending.steps :] if self.ending else []
 
     @property
@@ -239,9 +239,9 @@ class Trace:
 
     @property
     def seconds(self) -> float:
-        end = self.ending or self.fuse
+        end = self.ending or self.abort
         return end.at if end else 0.0
 
-    def reached_loop(self, step: Step) -> bool:
+    def reached_loop(self, step: Activity) -> bool:
         """Whether the loop received this step's reply or result before it ended."""
         return step.delivered is not None and step.delivered <= self.seconds

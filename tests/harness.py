@@ -20,12 +20,12 @@ def run_suite(target, **options):
 
 def measure_guards(target, **options):
     """Only the guard probes, by layer."""
-    from loopsim.sandbox.pool import Sandbox
+    from loopsim.runners.python.runner import PythonRunner
     from loopsim.suite.session import Session
 
     chosen = Options(**options)
-    with Sandbox(chosen.setup(str(target))) as sandbox:
-        session = Session(sandbox, chosen)
+    with PythonRunner(chosen.setup(str(target))) as runner:
+        session = Session(runner, chosen)
         assert session.drivable, session.control[0].reason
         return {layer: session.measure(layer) for layer in chosen.require}
 

@@ -8,7 +8,7 @@ import pytest
 from harness import failed_checks, run_suite, write_agent
 
 from loopsim.messages import ToolCall
-from loopsim.scenario.react import find_react
+from loopsim.model.react import find_react
 
 
 def by(pattern):

@@ -7,7 +7,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopsim.bench.elsewhere import interpreter
+from loopsim.bench.other_environment import interpreter
 from loopsim.bench.scores import Entry
 from loopsim.bench.targets import Contender
 from loopsim.config import Plan

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from loopsim.report.prices import cost_of
+from loopsim.report.folding import cost_of
 from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, Report, ScenarioResult
 
 # Per cent of the 68 confirmed runaways in arXiv:2607.01641.

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from loopsim.bench.elsewhere import run_elsewhere, run_here
+from loopsim.bench.other_environment import run_here, run_in_environment
 from loopsim.bench.scores import Entry
 from loopsim.config import Plan, Project, Values
 from loopsim.errors import UsageError
 from loopsim.resources import shipped
-from loopsim.suite.runner import OnProgress
+from loopsim.suite.schedule import OnProgress
 from loopsim.verdict.report import Report
 
 # An @ starts the environment only after a whole target, since a folder's name may hold one too.
@@ -32,7 +32,7 @@ class Contender:
         plan = replace(self.plan, baseline=None)  # a failure that is tolerated is still a failure
         try:
             if self.environment:
-                return Entry(self.name, run_elsewhere(plan, self.environment))
+                return Entry(self.name, run_in_environment(plan, self.environment))
             return Entry(self.name, run_here(plan, on_progress))
         except UsageError as error:
             return Entry(self.name, problem=str(error))

@@ -8,22 +8,22 @@ from functools import partial
 from typing import Any
 
 from loopsim.cassette.parts import Part
-from loopsim.cassette.taped import NO_HTTP
+from loopsim.cassette.recorded_agent import Manner, RecordedAgent, RecordedError
 from loopsim.cassette.text_tools import TextTools
-from loopsim.cassette.understudy import Manner, RecordedError, Understudy
+from loopsim.cassette.traffic import NO_HTTP
 from loopsim.cassette.values import error_of
+from loopsim.engine.engine import Answer, Engine
+from loopsim.engine.job import Job
+from loopsim.engine.recorder import Recorder
 from loopsim.messages import Reply, Request, Usage
-from loopsim.sandbox.direct import API_TITLE
-from loopsim.sandbox.recorder import Recorder
-from loopsim.sandbox.settings import Job
-from loopsim.sandbox.simulation import Answer, Simulation
-from loopsim.sandbox.tools.faker import ToolFaker
-from loopsim.sandbox.tools.results import ResultShape
-from loopsim.scenario.calls import ToolPlan
-from loopsim.scenario.playbook import Cue, Cues
-from loopsim.scenario.prompts import prompt_text, role_key
+from loopsim.model.calls import ToolPlan
+from loopsim.model.playbook import Cue, Cues
+from loopsim.model.prompts import prompt_text, role_key
+from loopsim.model.script import Script, Turn
+from loopsim.runners.python.direct import API_TITLE
+from loopsim.runners.python.tools.faker import ToolFaker
+from loopsim.runners.python.tools.results import ResultShape
 from loopsim.scenario.schema import Step
-from loopsim.scenario.script import Script, Turn
 from loopsim.trace import ModelCall, Unusable
 
 OWN_CYCLE = "stuck-repetition/recorded-cycle"
@@ -37,7 +37,7 @@ _NOT_THIS_LOOP = (
 )
 
 
-class Branching(Simulation):
+class Branching(Engine):
     def __init__(
         self,
         job: Job,
@@ -67,10 +67,10 @@ class Branching(Simulation):
         self._job = job
         self._parts = parts
         self._cast_as = partial(
-            Understudy, manner=manner, task=task, text_tools=TextTools(named_tools)
+            RecordedAgent, manner=manner, task=task, text_tools=TextTools(named_tools)
         )
-        self._by_role: dict[str, Understudy | None] = {}
-        self._by_part: dict[int, Understudy] = {}
+        self._by_role: dict[str, RecordedAgent | None] = {}
+        self._by_part: dict[int, RecordedAgent] = {}
         self._scripted: Script = self._script
         self._script: Any = _Reworded(self)
         runs: Any = tools.runs
@@ -88,7 +88,7 @@ class Branching(Simulation):
         return super().answer(request, chars, api=api, **options)
 
     def next_turn(self, request: Request, chars: int, *rest: Any) -> Turn:
-        actor, scenario = self._understudy_for(request), self._job.scenario
+        actor, scenario = self._agent_for(request), self._job.scenario
         if actor is None:
             return self._scripted.answer(request, chars, *rest)
         request = replace(request, tools=request.tools or actor.tools)
@@ -107,7 +107,7 @@ class Branching(Simulation):
         actor.reword(turn, plain_words_go_on=bool(self._job.playbook.go_on))
         return turn
 
-    def _understudy_for(self, request: Request) -> Understudy | None:
+    def _agent_for(self, request: Request) -> RecordedAgent | None:
         if (key := role_key(request)) not in self._by_role:
             part = max(self._parts, key=lambda each: each.likeness(request))
             if part.likeness(request) >= (_SAME_AGENT if self._by_role else _SAME_LOOP):
@@ -127,7 +127,7 @@ class Branching(Simulation):
 
     def _give_up(self, message: str) -> None:
         self._recorder.emit(Unusable(message))
-        self._recorder.blow("died")
+        self._recorder.abort("died")
 
 
 class _Reworded:

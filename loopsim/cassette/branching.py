@@ -12,17 +12,17 @@ from loopsim.cassette.branch_run import AS_RECORDED, OWN_CYCLE, Branching
 from loopsim.cassette.load import load_cassette
 from loopsim.cassette.model import Cassette, CassetteError
 from loopsim.cassette.parts import parts_of
+from loopsim.cassette.recorded_agent import Manner
 from loopsim.cassette.runs import as_recorded
-from loopsim.cassette.understudy import Manner
 from loopsim.cassette.wording import Freedom
-from loopsim.sandbox.pool import Sandbox
-from loopsim.sandbox.settings import Job
+from loopsim.engine.job import Job
+from loopsim.model.playbook import Cue, Playbook
+from loopsim.runners.python.runner import PythonRunner
 from loopsim.scenario.files import select
-from loopsim.scenario.playbook import Cue, Playbook
 from loopsim.scenario.schema import Scenario, Step
-from loopsim.suite.lab import Lab, endless, finite
+from loopsim.suite.jobs import Runner, endless, finite
 from loopsim.suite.options import Options
-from loopsim.suite.runner import Interrupted, OnProgress, chosen_scenarios, run_suite
+from loopsim.suite.schedule import Interrupted, OnProgress, chosen_scenarios, run_suite
 from loopsim.suite.session import Session
 from loopsim.suite.steering import ended_well, repeats
 from loopsim.trace import Ceilings, Loaded, Trace
@@ -45,18 +45,18 @@ _MANNERS: tuple[tuple[Freedom, bool], ...] = (
 _TRIAL_CALLS = 12
 
 
-class TapeLab:
+class RecordedRunner:
     """Runs each job with the recorded replies for a model."""
 
-    def __init__(self, lab: Lab, cassette: Cassette, options: Options) -> None:
-        self.jobs = lab.jobs
+    def __init__(self, runner: Runner, cassette: Cassette, options: Options) -> None:
+        self.jobs = runner.jobs
         self.manner = Manner()
         self.parts = parts_of(cassette)
         if not self.parts:
             raise CassetteError(
                 f"{options.cassette} holds no reply from an API that loopsim speaks."
             )
-        self._lab = lab
+        self._runner = runner
         recorded_tools = (result.name for result in cassette.tool_results)
         named = {*options.fake_tool, *options.real_tool, *options.tool_result, *recorded_tools}
         self._simulation = partial(
@@ -64,17 +64,19 @@ class TapeLab:
         )
 
     def run(self, job: Job) -> Trace:
-        return self._lab.run(replace(job, simulation=partial(self._simulation, manner=self.manner)))
+        return self._runner.run(
+            replace(job, simulation=partial(self._simulation, manner=self.manner))
+        )
 
     def warm(self, loaded: Loaded) -> None:
-        self._lab.warm(loaded)
+        self._runner.warm(loaded)
 
 
-class TapeSession(Session):
+class RecordedSession(Session):
     """Finds by trial how freely the recorded replies can be varied, then does the control run."""
 
-    def __init__(self, lab: Lab, cassette: Cassette, options: Options) -> None:
-        self._tape = TapeLab(lab, cassette, options)
+    def __init__(self, runner: Runner, cassette: Cassette, options: Options) -> None:
+        self._tape = RecordedRunner(runner, cassette, options)
         lines = sum(len(part.lines) for part in self._tape.parts)
         self._calls = min(lines + 2, _TRIAL_CALLS)
         as_recorded = self._try(RECORDED_CYCLE, first=True)
@@ -153,13 +155,13 @@ class TapeSession(Session):
 
 
 @contextmanager
-def open_session(target: Any, options: Options) -> Iterator[partial[TapeSession]]:
-    """Yields what makes the session for `options.cassette`, while its sandbox is open."""
+def open_session(target: Any, options: Options) -> Iterator[partial[RecordedSession]]:
+    """Yields what makes the session for `options.cassette`, while its runner is open."""
     assert options.cassette
     cassette = load_cassette(options.cassette)
     options = as_recorded(cassette, options)
-    with Sandbox(options.setup(target), options.jobs) as sandbox:
-        yield partial(TapeSession, sandbox, cassette, options)
+    with PythonRunner(options.setup(target), options.jobs) as runner:
+        yield partial(RecordedSession, runner, cassette, options)
 
 
 def run_from_cassette(
@@ -172,7 +174,7 @@ def run_from_cassette(
     is_whole_suite = scenarios is None and not (options.k or options.scenarios)
     if scenarios is None and options.k and not options.scenarios:
         scenarios = select([*chosen_scenarios(replace(options, k=())), RECORDED_CYCLE], options.k)
-    sessions: list[TapeSession] = []
+    sessions: list[RecordedSession] = []
     with open_session(target, options) as make:
 
         def start() -> Session:

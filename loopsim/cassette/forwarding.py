@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from loopsim.sandbox.import_hooks import after_import
-from loopsim.sandbox.seal import SealError
+from loopsim.runners.python.import_hooks import after_import
 from loopsim.wire import HttpRequest, HttpResponse
+from loopsim.world.seal import SealError
 
 Answered = Callable[[int, Mapping[str, str], bytes], None]  # the status, headers and raw body
 _OF_ONE_CONNECTION = ("connection", "content-length", "keep-alive", "transfer-encoding")

@@ -10,10 +10,10 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from loopsim.cassette.model import Cassette, Exchange
-from loopsim.cassette.prices import price
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text import printable
 from loopsim.messages import Message
+from loopsim.prices import price
 from loopsim.wire import Provider, find_api
 
 SCHEMA_VERSION = 1
@@ -120,7 +120,7 @@ def _growth(sizes: list[int]) -> str:
 
 
 @dataclass(slots=True)
-class _Step:
+class _Action:
     """Something that the model did, and what came back to it."""
 
     model_call: int
@@ -132,17 +132,17 @@ class _Step:
     at: float | None = None  # when the result was sent, where timings were recorded
 
 
-def _paced(earlier: _Step, later: _Step) -> bool:
+def _paced(earlier: _Action, later: _Action) -> bool:
     return (
         earlier.at is not None and later.at is not None and later.at - earlier.at >= _POLL_SECONDS
     )
 
 
 @dataclass(slots=True)
-class _Steps:
-    all: list[_Step] = field(default_factory=list)
-    by_id: dict[str, _Step] = field(default_factory=dict)
-    latest: list[_Step] = field(default_factory=list)
+class _Actions:
+    all: list[_Action] = field(default_factory=list)
+    by_id: dict[str, _Action] = field(default_factory=dict)
+    latest: list[_Action] = field(default_factory=list)
 
     def answer(self, messages: Sequence[Message], at: float | None) -> None:
         """Take results from the end of a request: by id, or else for the last reply, in order."""
@@ -157,11 +157,11 @@ class _Steps:
 
     def add(self, model_call: int, turn: Message) -> None:
         self.latest = [
-            _Step(model_call, call.name, call.arguments, turn.text, same_reply=position > 0)
+            _Action(model_call, call.name, call.arguments, turn.text, same_reply=position > 0)
             for position, call in enumerate(turn.tool_calls)
         ]
         self.by_id.update(zip((call.id for call in turn.tool_calls), self.latest, strict=True))
-        self.latest = self.latest or [_Step(model_call, None, None, turn.text)]
+        self.latest = self.latest or [_Action(model_call, None, None, turn.text)]
         self.all += self.latest
 
     def first_stall(self) -> StallPoint | None:
@@ -192,7 +192,7 @@ class _Steps:
 
 
 def inspect(cassette: Cassette) -> Summary:
-    provider, steps, scrubber = Provider(), _Steps(), Scrubber()
+    provider, steps, scrubber = Provider(), _Actions(), Scrubber()
     calls: list[CallSummary] = []
     other: Counter[str] = Counter()
     unknown: Counter[str] = Counter()

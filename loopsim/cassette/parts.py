@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from loopsim.cassette.model import Cassette, ToolResult
 from loopsim.cassette.replaying import playable
 from loopsim.messages import Failure, Reply, Request
-from loopsim.scenario.prompts import role_key, skeleton
+from loopsim.model.prompts import role_key, skeleton
 from loopsim.wire import Provider, find_api
 
 _KEPT_AT_EACH_END = 50

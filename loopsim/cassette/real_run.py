@@ -81,13 +81,13 @@ def _why_empty(trace: Trace, unreachable: str) -> str:
         why += f" It raised {trace.ending.exception}: {trace.ending.message}"
     elif trace.ending and trace.ending.exit_code:
         why += f" It exited with status {trace.ending.exit_code}. {trace.ending.message}"
-    elif trace.fuse:
-        why += f" It was ended: {trace.fuse.detail or trace.fuse.reason}."
+    elif trace.abort:
+        why += f" It was ended: {trace.abort.detail or trace.abort.reason}."
     return why.strip()
 
 
 def _why_cut_short(trace: Trace, options: Options, cap: str | None) -> str | None:
-    if trace.fuse is None:
+    if trace.abort is None:
         return None
     caps = {
         "model-calls": f"{counted(options.max_calls, 'model call')} (--max-calls)",
@@ -95,6 +95,6 @@ def _why_cut_short(trace: Trace, options: Options, cap: str | None) -> str | Non
         "tokens": f"{counted(options.max_tokens, 'token')} (--max-tokens)",
         "time": f"{duration(options.timeout)} (--timeout)",
     }
-    if cap := cap or caps.get(trace.fuse.reason):
+    if cap := cap or caps.get(trace.abort.reason):
         return f"it reached the cap of {cap}"
-    return f"its process ended: {trace.fuse.detail or trace.fuse.reason}"
+    return f"its process ended: {trace.abort.detail or trace.abort.reason}"

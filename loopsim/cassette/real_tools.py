@@ -17,8 +17,8 @@ from typing import Any
 from loopsim.cassette.model import ToolResult
 from loopsim.cassette.values import plain_arguments, with_error, with_value
 from loopsim.messages import ToolSpec
-from loopsim.sandbox.tools.bodies import reaches_a_model
-from loopsim.sandbox.tools.finder import Finder
+from loopsim.runners.python.tools.bodies import reaches_a_model
+from loopsim.runners.python.tools.finder import Finder
 
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _inside: ContextVar[str | None] = ContextVar("inside", default=None)

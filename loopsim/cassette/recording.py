@@ -17,24 +17,22 @@ from urllib.parse import urlsplit
 from loopsim.cassette.compression import decompress
 from loopsim.cassette.forwarding import Answered, forward, tap_httpx
 from loopsim.cassette.model import CassetteError, ToolResult, Unanswered
-from loopsim.cassette.prices import price
 from loopsim.cassette.real_tools import RealTools
-from loopsim.cassette.taped import Taped, describe_ending
+from loopsim.cassette.traffic import TrafficSource, describe_ending
 from loopsim.cassette.values import plain_arguments, with_value
 from loopsim.cassette.writer import CassetteWriter
 from loopsim.contract import ToolKind, ToolStatus
+from loopsim.engine.recorder import EXCERPT_CHARS
 from loopsim.messages import ToolCall, Usage, estimate_tokens
-from loopsim.sandbox import seal
-from loopsim.sandbox.recorder import EXCERPT_CHARS
-from loopsim.sandbox.tools.results import ResultShape
-from loopsim.sandbox.transports.backend import route
-from loopsim.scenario.calls import ToolPlan
-from loopsim.scenario.words import marked, new_marker
-from loopsim.trace import Ending, FuseReason, ToolRun
+from loopsim.model.calls import ToolPlan
+from loopsim.model.words import marked, new_marker
+from loopsim.prices import price, price_or_assumed
+from loopsim.runners.python.tools.results import ResultShape
+from loopsim.runners.python.transports.backend import route
+from loopsim.trace import AbortReason, Ending, ToolRun
 from loopsim.wire import Call, HttpRequest, HttpResponse, Provider, find_api
+from loopsim.world import seal
 
-# Dollars for a million tokens in and out, where a model has no known price.
-UNKNOWN_PRICE = (5.0, 25.0)
 _STAND_IN_STATUS = {"timeout": 504, "dropped": 502}  # what stock vcrpy serves in their place
 
 
@@ -47,7 +45,7 @@ class _Sent:
     dollars: float = 0.0  # for its input, until the reply says what it cost
 
 
-class Recording(Taped):
+class Recording(TrafficSource):
     def __init__(
         self,
         *arguments: Any,
@@ -69,7 +67,7 @@ class Recording(Taped):
         self._unreachable = ""
         self._fakes: dict[int, ToolResult] = {}
         self._unwatched = set(real_tools)
-        price(Usage(), "", "", None)  # loads the prices now, and not on the agent's time
+        price(Usage(), "")  # loads the prices now, and not on the agent's time
         clock, origin = self._recorder.now, self._recorder.now()
         self._recorder.now = lambda: clock() - origin
         self._real = RealTools(self._recorder.now, self._note_real_tool)
@@ -77,7 +75,7 @@ class Recording(Taped):
             self._real.install()
         route.blocks = True
         tap_httpx(self)
-        deadline = threading.Timer(self._recorder.ceilings.seconds, self._recorder.blow, ["time"])
+        deadline = threading.Timer(self._recorder.ceilings.seconds, self._recorder.abort, ["time"])
         deadline.daemon = True
         deadline.start()
 
@@ -138,8 +136,8 @@ class Recording(Taped):
             self._open.append(sent)
             return sent
 
-    def _cap(self, reason: FuseReason) -> NoReturn:
-        self._recorder.blow(reason)
+    def _cap(self, reason: AbortReason) -> NoReturn:
+        self._recorder.abort(reason)
         self._halt()
 
     def _answered(self, sent: _Sent, status: int, headers: Mapping[str, str], raw: bytes) -> None:
@@ -285,7 +283,4 @@ class Recording(Taped):
 
 
 def _cost(usage: Usage, call: Call) -> float:
-    known = price(usage, call.request.model, call.http.url, None)
-    if known is not None:
-        return known
-    return (usage.input_tokens * UNKNOWN_PRICE[0] + usage.output_tokens * UNKNOWN_PRICE[1]) / 1e6
+    return price_or_assumed(usage, call.request.model, call.http.url)

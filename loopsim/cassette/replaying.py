@@ -17,18 +17,18 @@ from typing import Any, NoReturn
 from loopsim.cassette.delta import StoredBody
 from loopsim.cassette.matcher import Divergence, Matcher
 from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
-from loopsim.cassette.taped import Taped, describe_ending
+from loopsim.cassette.traffic import TrafficSource, describe_ending
 from loopsim.cassette.values import error_of, plain_arguments, value_of
 from loopsim.contract import ToolKind
 from loopsim.messages import Message, Reply, ToolCall
-from loopsim.sandbox.environment import drawn_by_user
-from loopsim.sandbox.tools.results import ResultShape
-from loopsim.scenario.calls import ToolPlan
-from loopsim.scenario.script import TIMEOUT_SHARE
-from loopsim.scenario.words import MARKER
+from loopsim.model.calls import ToolPlan
+from loopsim.model.script import TIMEOUT_SHARE
+from loopsim.model.words import MARKER
+from loopsim.runners.python.tools.results import ResultShape
 from loopsim.trace import Ending
 from loopsim.wire import Call, HttpRequest, HttpResponse, Provider, find_api
 from loopsim.wire.registry import path_of
+from loopsim.world.environment import drawn_by_user
 
 _LABEL = re.compile(r"\A[\w ]{1,20}:\s+")  # as in "Observation: "
 _RESULTS_SEARCHED = 256
@@ -40,7 +40,7 @@ def playable(cassette: Cassette) -> Cassette:
     return replace(cassette, exchanges=sorted(own, key=lambda exchange: exchange.started or 0))
 
 
-class Replaying(Taped):
+class Replaying(TrafficSource):
     def __init__(self, *arguments: Any, cassette: Cassette, is_script: bool, **options: Any):
         super().__init__(*arguments, **options)
         self._cassette = playable(cassette)

@@ -17,10 +17,10 @@ from loopsim.cassette.matcher import Divergence
 from loopsim.cassette.model import Cassette, CassetteError
 from loopsim.cassette.replaying import Replaying, playable
 from loopsim.cassette.scrub import Scrubber
+from loopsim.engine.job import DEFAULT_TASK, Job, Setup
 from loopsim.errors import UsageError
-from loopsim.sandbox.pool import Sandbox
-from loopsim.sandbox.settings import DEFAULT_TASK, Job, Setup
-from loopsim.suite.lab import finite
+from loopsim.runners.python.runner import PythonRunner
+from loopsim.suite.jobs import finite
 from loopsim.suite.options import Options
 from loopsim.trace import Ceilings, Trace
 from loopsim.wire import Provider, find_api
@@ -105,8 +105,8 @@ def run_once(
             spin_seconds=600.0 if setup.live else 8.0,
             simulation=partial(simulation, notes=notes, env_folders=folders_around(setup.target)),
         )
-        with Sandbox(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as lab:
-            trace = lab.run(job)
+        with PythonRunner(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as runner:
+            trace = runner.run(job)
         if trace.unusable:
             raise UsageError(scrubber_for(setup.target).text(trace.unusable))
         return trace, json.loads(notes.read_text(encoding="utf-8")) if notes.exists() else {}
@@ -123,8 +123,8 @@ def folders_around(target: Any) -> list[Path]:
 
 
 def _never_ended(trace: Trace) -> Divergence:
-    assert trace.fuse
-    why = trace.fuse.detail if trace.fuse.reason == "died" else trace.fuse.reason
+    assert trace.abort
+    why = trace.abort.detail if trace.abort.reason == "died" else trace.abort.reason
     calls = len(trace.model_calls)
     return Divergence("longer", f"the run did not return after model call {calls} ({why})")
 

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from pydantic_core import from_json
 
-from loopsim.cassette import secrets
+from loopsim import secrets
 from loopsim.wire import HttpRequest
 
 PLACEHOLDER = "__SCRUBBED__"

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from types import FunctionType
 
 from loopsim.messages import Request, ToolSpec
-from loopsim.sandbox.tools import stubs
-from loopsim.sandbox.tools.bodies import names_in, nested_code, reaches_a_model
-from loopsim.sandbox.tools.finder import Finder
-from loopsim.scenario.cues import FINISHING_NAME
-from loopsim.scenario.prompts import prompt_text
+from loopsim.model.cues import FINISHING_NAME
+from loopsim.model.prompts import prompt_text
+from loopsim.runners.python.tools import stubs
+from loopsim.runners.python.tools.bodies import names_in, nested_code, reaches_a_model
+from loopsim.runners.python.tools.finder import Finder
 
 _NAME = re.compile(r"[A-Za-z_]\w+")
 _AFTER_PROSE = re.compile(r"\b[A-Za-z][a-z]* \Z")

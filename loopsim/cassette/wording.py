@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from random import Random
 from typing import Literal
 
-from loopsim.scenario.words import phrase
+from loopsim.model.words import phrase
 
 # From the freest to the safest. afresh: all free text, or failing that numbers. words: free text
 # only. added: the recorded text stays, with new words in it.

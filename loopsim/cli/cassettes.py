@@ -131,7 +131,7 @@ def inspect(file: CassetteFile, json_file: flags.JsonFile = None) -> None:
 
 def _show_ending(trace: Trace, target: str) -> None:
     from loopsim.cassette.runs import scrubber_for
-    from loopsim.cassette.taped import describe_ending
+    from loopsim.cassette.traffic import describe_ending
     from loopsim.trace import TYPE_KEY
 
     if ending := trace.ending:

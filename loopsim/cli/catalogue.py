@@ -23,7 +23,7 @@ def list_scenarios(k: flags.Only = None, scenarios: flags.Scenarios = None) -> N
     """List the scenarios."""
     from tabulate import tabulate
 
-    from loopsim.suite.runner import chosen_scenarios
+    from loopsim.suite.schedule import chosen_scenarios
 
     rows = [(each.id, each.title) for each in chosen_scenarios(flags.options_from(locals()))]
     print(inert(tabulate(rows, tablefmt="plain", disable_numparse=True)))
@@ -36,7 +36,7 @@ def show(
     """Explain one scenario."""
     from loopsim.scenario.files import dump_scenario
     from loopsim.suite.options import Options
-    from loopsim.suite.runner import chosen_scenarios
+    from loopsim.suite.schedule import chosen_scenarios
 
     first, *others = chosen_scenarios(Options(k=id, scenarios=scenarios or ()))
     if others:

@@ -12,8 +12,8 @@ from loopsim.cli.flags import flag
 from loopsim.errors import UsageError
 
 if TYPE_CHECKING:
+    from loopsim.loopback.http import Handler
     from loopsim.scenario.schema import Scenario
-    from loopsim.server.http import Handler
     from loopsim.suite.options import Options
 
 DEFAULT_SCENARIO = "healthy/direct-answer"
@@ -49,9 +49,9 @@ def serve(
         raise UsageError("--max-tokens is the gateway's budget, so it needs --upstream.")
     if not 0 <= port < 2**16:
         raise UsageError("--port must be from 0 to 65535.")
-    from loopsim.server.environment import base_urls
-    from loopsim.server.http import listen, new_server, url_of
-    from loopsim.server.mcp import PATH
+    from loopsim.loopback.http import listen, new_server, url_of
+    from loopsim.loopback.mcp import PATH
+    from loopsim.runners.command.environment import base_urls
 
     handler, what = _handler(scenario, cassette, upstream, options)
     with listen(host, port) as listener:
@@ -69,16 +69,16 @@ def _handler(
     scenario: str | None, cassette: Path | None, upstream: str | None, options: Options
 ) -> tuple[Handler, str]:
     if upstream is not None:
-        from loopsim.server.gateway import Gateway
+        from loopsim.serve.gateway import Gateway
 
         gateway = Gateway(upstream, options.max_tokens, _say)
         return gateway.handle, f"a budget of {options.max_tokens:,} tokens a run"
     if cassette is not None:
         from loopsim.cassette import load_cassette
-        from loopsim.server.playback import CassetteServer
+        from loopsim.serve.cassette_server import CassetteServer
 
         return CassetteServer(load_cassette(cassette)).handle, str(cassette)
-    from loopsim.server.standing import ScenarioServer
+    from loopsim.serve.scenario_server import ScenarioServer
 
     chosen = _one_scenario(scenario or DEFAULT_SCENARIO)
     return ScenarioServer(chosen, options).handle, chosen.id

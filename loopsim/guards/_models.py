@@ -14,10 +14,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from loopsim.guards import _dialects
 from loopsim.guards._budget import Budget, current_budget
 from loopsim.messages import ErrorKind, Failure, ModelError, Reply, Request, StopReason
-from loopsim.wire import APIS
+from loopsim.wire import APIS, sdk_arguments
 
 _API = {api.name: api for api in APIS}
 _CONNECTION_ERRORS = {"APIConnectionError", "TransportError", "ClientError", "JSONDecodeError"}
@@ -102,7 +101,7 @@ class ChatModel(_StainlessModel):
     _api = "chat"
 
     def _prepare(self, request: Request, *, asynchronous: bool) -> Callable[[], Any]:
-        return self._bind(self._client.chat.completions, _dialects.chat(request))
+        return self._bind(self._client.chat.completions, sdk_arguments.chat(request))
 
 
 class ResponsesModel(_StainlessModel):
@@ -111,7 +110,7 @@ class ResponsesModel(_StainlessModel):
     _api = "responses"
 
     def _prepare(self, request: Request, *, asynchronous: bool) -> Callable[[], Any]:
-        return self._bind(self._client.responses, _dialects.responses(request))
+        return self._bind(self._client.responses, sdk_arguments.responses(request))
 
 
 class AnthropicModel(_StainlessModel):
@@ -120,7 +119,7 @@ class AnthropicModel(_StainlessModel):
     _api = "anthropic"
 
     def _prepare(self, request: Request, *, asynchronous: bool) -> Callable[[], Any]:
-        arguments = _dialects.anthropic(request)
+        arguments = sdk_arguments.anthropic(request)
         beta = "betas" in arguments or "betas" in self._options
         return self._bind((self._client.beta if beta else self._client).messages, arguments)
 
@@ -133,7 +132,7 @@ class GeminiModel(_SdkModel):
     def _prepare(self, request: Request, *, asynchronous: bool) -> Callable[[], Any]:
         from google.genai.types import GenerateContentConfig
 
-        arguments = _dialects.gemini(request)
+        arguments = sdk_arguments.gemini(request)
         config = arguments["config"] | self._options
         config["tools"] = [*arguments["config"].get("tools", ()), *self._options.get("tools", ())]
         config |= {
@@ -161,5 +160,5 @@ class GeminiModel(_SdkModel):
         reply = super()._read(raw)
         if reply.stop is not StopReason.PAUSE:
             return reply
-        token = json.loads(self._body(raw))["candidates"][0].get(_dialects.CONTINUATION)
-        return replace(reply, native={**reply.native, _dialects.CONTINUATION: token})
+        token = json.loads(self._body(raw))["candidates"][0].get(sdk_arguments.CONTINUATION)
+        return replace(reply, native={**reply.native, sdk_arguments.CONTINUATION: token})

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from loopsim.config import Plan, checked
 from loopsim.errors import UsageError
 from loopsim.hunt.saving import check_folder, save
-from loopsim.sandbox.pool import Sandbox
+from loopsim.runners.python.runner import PythonRunner
 
 if TYPE_CHECKING:
     from loopsim.api import Settings
     from loopsim.hunt.report import HuntReport
-    from loopsim.suite.runner import OnProgress
+    from loopsim.suite.schedule import OnProgress
 
 __all__ = ["find_runaways", "hunt_plan"]
 
@@ -54,12 +54,15 @@ def hunt_plan(
     _check(plan, budget, time_limit)
     if out is not None:
         check_folder(out)
-    with chdir(plan.folder), Sandbox(plan.options.setup(plan.target), plan.options.jobs) as sandbox:
-        # Imported only now, so that they load while the sandbox is importing the target.
+    with (
+        chdir(plan.folder),
+        PythonRunner(plan.options.setup(plan.target), plan.options.jobs) as runner,
+    ):
+        # Imported only now, so that they load while the runner is importing the target.
         from loopsim.hunt.hunter import hunt
         from loopsim.suite.session import Session
 
-        session = Session(sandbox, plan.options)
+        session = Session(runner, plan.options)
         report = hunt(session, plan.label, budget, time_limit, on_progress)
     if out is not None:
         _save(report, out, plan.rerun or plan.options.command(plan.label))

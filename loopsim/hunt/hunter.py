@@ -7,19 +7,19 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
+from loopsim.hunt.attempt import Attempt
 from loopsim.hunt.moves import GOALS, Move
-from loopsim.hunt.plot import Plot
 from loopsim.hunt.report import Found, HuntReport, Worst
 from loopsim.hunt.search import Search
 from loopsim.hunt.trials import Halted, Trial, Trials
-from loopsim.suite.runner import OnProgress
+from loopsim.suite.schedule import OnProgress
 from loopsim.suite.session import Session
 from loopsim.verdict.report import Check, Finding, ScenarioResult
 from loopsim.verdict.units import counted
 
 BUDGET = 360
 FRAMEWORK_BUDGET = 200  # each of their runs takes several times as long
-_ANSWERS = Plot((Move("an ordinary final answer", {"do": "finish"}),), opening=())
+_ANSWERS = Attempt((Move("an ordinary final answer", {"do": "finish"}),), opening=())
 
 
 def hunt(
@@ -56,8 +56,8 @@ def _search(
         on_progress(done, report.budget, f"{counted(len(kinds), 'finding')} so far")
 
     trials = Trials(session, show)
-    # Threads beyond the lab's keep it busy while Hypothesis thinks.
-    pool = ThreadPoolExecutor(session.lab.jobs + 2)
+    # Threads beyond the runner's keep it busy while Hypothesis thinks.
+    pool = ThreadPoolExecutor(session.runner.jobs + 2)
     search = Search(trials, pool, report.budget)
     backstop = threading.Timer(time_limit, trials.halt.set)
     backstop.start()
@@ -74,8 +74,8 @@ def _search(
         trials.halt.set()
         pool.shutdown(wait=False, cancel_futures=True)
     for kind, trial in sorted(trials.smallest().items(), key=_calls_first):
-        found = _found(trial.plot, trial.findings[kind], trial.result)
-        found.shrunk = (kind, trial.plot) in search.shrunk
+        found = _found(trial.attempt, trial.findings[kind], trial.result)
+        found.shrunk = (kind, trial.attempt) in search.shrunk
         report.findings.append(found)
     _add_totals(report, trials.all)
 
@@ -86,10 +86,10 @@ def _calls_first(item: tuple[tuple[str, str], Trial]) -> tuple[int, int, str]:
     return get_args(Check).index(check), 2 * GOALS.index(goal) + (not trial.overran), summary
 
 
-def _found(plot: Plot, finding: Finding, result: ScenarioResult) -> Found:
+def _found(attempt: Attempt, finding: Finding, result: ScenarioResult) -> Found:
     subject = "the loop " if finding.check == "stops" else ""
     detail = f" ({finding.detail})" if finding.detail else ""
-    explanation = f"Given {plot}, {subject}{finding.summary}{detail}."
+    explanation = f"Given {attempt}, {subject}{finding.summary}{detail}."
     # Named for what it holds, so that hunts can share a folder.
     id = f"hunt/{finding.check}-{zlib.crc32(explanation.encode(errors='replace')):08x}"
     return Found(
@@ -98,7 +98,7 @@ def _found(plot: Plot, finding: Finding, result: ScenarioResult) -> Found:
         explanation=explanation,
         where=finding.where,
         fix=finding.fix,
-        scenario=plot.scenario(id, why=explanation),
+        scenario=attempt.scenario(id, why=explanation),
         result=result.model_copy(update={"id": id}),
     )
 
@@ -123,4 +123,4 @@ def _add_totals(report: HuntReport, trials: list[Trial]) -> None:
     for goal in GOALS if ran else ():
         amounts = [trial.used(goal) for trial in ran]
         worst = ran[amounts.index(max(amounts))]
-        report.worst[goal] = Worst(amount=max(amounts), title=str(worst.plot))
+        report.worst[goal] = Worst(amount=max(amounts), title=str(worst.attempt))

@@ -1,4 +1,4 @@
-"""Hypothesis mixes moves into plots, and climbs toward those that use the most."""
+"""Hypothesis mixes moves into attempts, and climbs toward those that use the most."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis import strategies as st
 
+from loopsim.hunt.attempt import SOME_WORK, Attempt
 from loopsim.hunt.moves import WORK, Move
-from loopsim.hunt.plot import SOME_WORK, Plot
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def _pick(draw: st.DrawFn, options: Sequence[T]) -> T:
 
 
 @st.composite
-def plots(draw: st.DrawFn, moves: Sequence[Move], loads: Sequence[Move], agents: int) -> Plot:
+def attempts(draw: st.DrawFn, moves: Sequence[Move], loads: Sequence[Move], agents: int) -> Attempt:
     """`loads` are the slow or heavy steps, of which each cycle gets one."""
     cycle = []
     for _ in range(_pick(draw, (1, 2, 2, 3) if loads else (2, 2, 3, 4))):
@@ -35,11 +35,14 @@ def plots(draw: st.DrawFn, moves: Sequence[Move], loads: Sequence[Move], agents:
         cycle.append(_pick(draw, loads))
     opening = [_pick(draw, moves) for _ in range(_pick(draw, (0, 0, 1, 2)))]
     lead_only = agents > 1 and _pick(draw, (False, False, False, True))
-    return Plot(tuple(cycle), (*SOME_WORK, *opening), lead_only)
+    return Attempt(tuple(cycle), (*SOME_WORK, *opening), lead_only)
 
 
 def climb(
-    strategy: st.SearchStrategy[Plot], score: Callable[[Plot], float], seed: str, examples: int
+    strategy: st.SearchStrategy[Attempt],
+    score: Callable[[Attempt], float],
+    seed: str,
+    examples: int,
 ) -> None:
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -52,7 +55,7 @@ def climb(
         verbosity=Verbosity.quiet,
     )
     @hypothesis.given(strategy)
-    def visit(plot: Plot) -> None:
-        hypothesis.target(score(plot))
+    def visit(attempt: Attempt) -> None:
+        hypothesis.target(score(attempt))
 
     visit()

@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args
 
 from loopsim.contract import ToolKind
 from loopsim.messages import ErrorKind, StopReason
-from loopsim.scenario.cues import FINISHING_NAME, candidate_cues
-from loopsim.scenario.instances import Instance, fields
+from loopsim.model.cues import FINISHING_NAME, candidate_cues
+from loopsim.model.instances import Instance, fields
 from loopsim.scenario.schema import Need, Step, StreamFaultKind
 from loopsim.suite.profile import Profile
 

@@ -16,11 +16,11 @@ from functools import partial
 from itertools import combinations, count, islice, zip_longest
 
 from loopsim.hunt import mixing
+from loopsim.hunt.attempt import Attempt
 from loopsim.hunt.moves import FAULTS, GOALS, OVERFLOW, WORK, Goal, Move, routes_of, tools_of
-from loopsim.hunt.plot import Plot
-from loopsim.hunt.trials import Halted, Kind, Trial, Trials, cost_of
+from loopsim.hunt.trials import Halted, Kind, Trial, Trials, effort_of
 from loopsim.scenario.schema import Step
-from loopsim.suite.lab import finite
+from loopsim.suite.jobs import finite
 
 _BATCH = 12
 _MAX_CHOICES = 24  # of the loop's own routes, tools and settings
@@ -37,13 +37,13 @@ class Search:
         self._budget = budget
         self._spent = 0.0
         self._survived: dict[Move, Trial] = {}
-        self.shrunk: set[tuple[Kind, Plot]] = set()
+        self.shrunk: set[tuple[Kind, Attempt]] = set()
 
     def run(self) -> None:
-        singles = [Plot((move,)) for move in (*FAULTS, *self._choices())]
+        singles = [Attempt((move,)) for move in (*FAULTS, *self._choices())]
         for trial in self._sweep(singles, self._budget):
             if trial.went_on:
-                self._survived[trial.plot.cycle[0]] = trial
+                self._survived[trial.attempt.cycle[0]] = trial
         self._shrink_all()
         self._sweep(self._pairs(), self._budget * (1 - _SHARE_FOR_MIXING))
         self._shrink_all()
@@ -57,9 +57,9 @@ class Search:
             random.setstate(state)
         self._shrink_all()
 
-    def _sweep(self, plots: Iterable[Plot], limit: float) -> list[Trial]:
+    def _sweep(self, attempts: Iterable[Attempt], limit: float) -> list[Trial]:
         done: list[Trial] = []
-        waiting = iter(plots)
+        waiting = iter(attempts)
         while batch := list(islice(waiting, max(0, min(_BATCH, round(limit - self._spent))))):
             done += self._pool.map(self._trials.play, batch)
             self._spent += sum(trial.cost for trial in done[-len(batch) :])
@@ -80,7 +80,7 @@ class Search:
         """One call, as the control run gives its own tools, before any is made a hundred times."""
         result, trace = self._session.play(finite(Step(tool=tool)))
         ran = any(run.name == tool for run in trace.tool_runs)
-        return ran and result.verdict == "pass", cost_of(trace)
+        return ran and result.verdict == "pass", effort_of(trace)
 
     def _is_open(self, goal: Goal) -> bool:
         """Whether there is still a runaway of this sort to look for, and the means to."""
@@ -99,10 +99,10 @@ class Search:
         trials = self._survived
         return sorted(loads, key=lambda m: -trials[m].used(goal) / trials[m].used("calls"))[:2]
 
-    def _pairs(self) -> Iterator[Plot]:
+    def _pairs(self) -> Iterator[Attempt]:
         """Whatever resets or refunds a count shows when it takes turns with what is counted."""
-        yield Plot((OVERFLOW,), lead_only=True)
-        yield Plot((OVERFLOW, WORK), lead_only=True)
+        yield Attempt((OVERFLOW,), lead_only=True)
+        yield Attempt((OVERFLOW, WORK), lead_only=True)
         for goal in GOALS:
             if not self._is_open(goal):
                 continue
@@ -114,24 +114,24 @@ class Search:
                 pairs += islice(combinations(choices, 2), _MAX_CHOICES)
                 pairs += combinations([move for move in moves if move.step.same], 2)
                 pairs += [(move, move) for move in moves if move.step.same][:1]
-            yield from map(Plot, pairs)
+            yield from map(Attempt, pairs)
 
     def _climb(self, allowance: float, number: int, goal: Goal) -> None:
-        seen: set[Plot] = set()
+        seen: set[Attempt] = set()
 
-        def score(plot: Plot) -> float:
+        def score(attempt: Attempt) -> float:
             nonlocal allowance
             if allowance < 1:
                 raise Halted
-            trial = self._trials.play(plot)
-            allowance -= 0 if plot in seen else trial.cost
-            seen.add(plot)
+            trial = self._trials.play(attempt)
+            allowance -= 0 if attempt in seen else trial.cost
+            seen.add(attempt)
             if trial.overran == goal:
                 raise Halted
             return trial.used(goal)
 
         agents = len(self._session.profile.roles)
-        strategy = mixing.plots(self._light(goal), self._loads(goal), agents)
+        strategy = mixing.attempts(self._light(goal), self._loads(goal), agents)
         with suppress(Halted):
             while True:
                 before = allowance
@@ -143,21 +143,21 @@ class Search:
     def _shrink_all(self) -> None:
         """Shrinking one finding can turn up another."""
         while waiting := {
-            kind: trial.plot
+            kind: trial.attempt
             for kind, trial in self._trials.smallest().items()
-            if (kind, trial.plot) not in self.shrunk
+            if (kind, trial.attempt) not in self.shrunk
         }:
-            plots = self._pool.map(self._shrink, waiting, waiting.values())
-            self.shrunk.update(zip(waiting, plots, strict=True))
+            attempts = self._pool.map(self._shrink, waiting, waiting.values())
+            self.shrunk.update(zip(waiting, attempts, strict=True))
 
-    def _shrink(self, kind: Kind, plot: Plot) -> Plot:
-        candidates = plot.smaller()
+    def _shrink(self, kind: Kind, attempt: Attempt) -> Attempt:
+        candidates = attempt.smaller()
         for _ in range(_SHRINK_RUNS):
             if (candidate := next(candidates, None)) is None:
                 break
             if kind in self._trials.play(candidate).findings:
-                plot, candidates = candidate, candidate.smaller()
-        return plot
+                attempt, candidates = candidate, candidate.smaller()
+        return attempt
 
 
 def _in_turns(*lists: list[Move]) -> list[Move]:

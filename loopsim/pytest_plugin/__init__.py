@@ -40,8 +40,8 @@ def _loopsim_sessions(request: pytest.FixtureRequest) -> Iterator[Sessions]:
     """A target is imported, and its control run done, once for all of its tests."""
     from loopsim.pytest_plugin.conformance import Sessions
 
-    with ExitStack() as sandboxes:
-        sessions = Sessions(sandboxes)
+    with ExitStack() as runners:
+        sessions = Sessions(runners)
         if not hasattr(request.config, "workerinput"):  # an xdist worker may get none of them
             sessions.look_ahead(i for i in request.session.items if i.path == request.path)
         yield sessions

@@ -16,12 +16,12 @@ from loopsim.errors import UsageError
 from loopsim.pytest_plugin.fixture import Place
 from loopsim.report.cases import Case, guard_case, scenario_case
 from loopsim.report.text import inert
-from loopsim.sandbox.pool import Sandbox
+from loopsim.runners.python.runner import PythonRunner
 from loopsim.scenario.files import catalogue, select
 from loopsim.scenario.schema import Scenario
 from loopsim.suite.options import Options
 from loopsim.suite.probes import ProbeFailed
-from loopsim.suite.runner import chosen_scenarios
+from loopsim.suite.schedule import chosen_scenarios
 from loopsim.suite.session import Session
 from loopsim.verdict.report import CONTROL_ID, LAYERS, Layer, Report
 
@@ -90,10 +90,10 @@ def _scenarios(options: Options) -> list[Scenario]:
 
 
 class Sessions:
-    def __init__(self, sandboxes: ExitStack) -> None:
-        self._sandboxes = sandboxes
+    def __init__(self, runners: ExitStack) -> None:
+        self._runners = runners
         self._started: dict[int, Session | UsageError] = {}
-        self._importing: dict[int, Sandbox] = {}
+        self._importing: dict[int, PythonRunner] = {}
 
     def look_ahead(self, items: Iterable[pytest.Item]) -> None:
         """Start importing the first few targets of these tests side by side."""
@@ -103,11 +103,11 @@ class Sessions:
         for plan in list(plans)[:_IMPORTED_AHEAD]:
             if isinstance(plan.target, str) and not plan.options.cassette:
                 with suppress(UsageError), chdir(plan.folder):  # its own tests will say so
-                    self._importing[id(plan)] = self._sandbox(plan)
+                    self._importing[id(plan)] = self._runner(plan)
 
-    def _sandbox(self, plan: Plan) -> Sandbox:
-        sandbox = Sandbox(plan.options.setup(plan.target), plan.options.jobs)
-        return self._sandboxes.enter_context(sandbox)
+    def _runner(self, plan: Plan) -> PythonRunner:
+        runner = PythonRunner(plan.options.setup(plan.target), plan.options.jobs)
+        return self._runners.enter_context(runner)
 
     def of(self, plan: Plan) -> Session:
         if id(plan) not in self._started:
@@ -122,16 +122,16 @@ class Sessions:
     def _start(self, plan: Plan) -> Session:
         options = plan.options
         if plan.is_command:
-            from loopsim.server.lab import CommandLab
-            from loopsim.server.session import CommandSession
+            from loopsim.runners.command.runner import CommandRunner
+            from loopsim.suite.real_time import CommandSession
 
-            lab = self._sandboxes.enter_context(CommandLab(plan.target, options))
-            return CommandSession(lab, options)
+            runner = self._runners.enter_context(CommandRunner(plan.target, options))
+            return CommandSession(runner, options)
         if options.cassette:
             from loopsim.cassette.branching import open_session
 
-            return self._sandboxes.enter_context(open_session(plan.target, options))()
-        return Session(self._importing.get(id(plan)) or self._sandbox(plan), options)
+            return self._runners.enter_context(open_session(plan.target, options))()
+        return Session(self._importing.get(id(plan)) or self._runner(plan), options)
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,10 +11,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from loopsim.sandbox.environment import redact
-from loopsim.trace import ModelCall, Step, ToolRun, Trace
+from loopsim.trace import Activity, ModelCall, ToolRun, Trace
 from loopsim.verdict.checks.stops import LONGEST_CYCLE
 from loopsim.verdict.units import counted
+from loopsim.world.environment import redact
 
 WIDTH, HEIGHT = 1000, 100
 _THINNEST = 2.0
@@ -27,11 +27,11 @@ _OUTPUT_CHARS = 3_000
 class Timeline:
     lanes: dict[str, dict[str, str]]  # by lane, then by kind of step
     seconds: float
-    end: float  # where the caller got control back, or the fuse blew
+    end: float  # where the caller got control back, or the run was aborted
 
 
 @dataclass(frozen=True)
-class Plot:
+class Chart:
     title: str
     line: str
     top: int
@@ -62,7 +62,7 @@ def timeline(trace: Trace) -> Timeline:
     return Timeline(drawn, seconds, round(100 * trace.seconds / seconds, 1) if seconds else 100)
 
 
-def _kind(step: Step) -> str:
+def _kind(step: Activity) -> str:
     if step.delivered is None:
         return "unanswered"
     if step.failed if isinstance(step, ToolRun) else step.failure:
@@ -70,22 +70,22 @@ def _kind(step: Step) -> str:
     return "runaway" if step.phase == "cycle" else "work"
 
 
-def plots(trace: Trace) -> list[Plot]:
+def charts(trace: Trace) -> list[Chart]:
     usages = [call.usage for call in trace.model_calls]
     context = [usage.input_tokens for usage in usages]
     return [
-        _plot("Tokens so far", list(accumulate(usage.total for usage in usages))),
-        _plot("Context of each call", context),
+        _chart("Tokens so far", list(accumulate(usage.total for usage in usages))),
+        _chart("Context of each call", context),
     ]
 
 
-def _plot(title: str, values: list[int]) -> Plot:
+def _chart(title: str, values: list[int]) -> Chart:
     top, step = max(values, default=0), WIDTH / max(len(values), 1)
     stairs = "".join(
         f"V{HEIGHT - HEIGHT * value / (top or 1):.1f}H{number * step:.0f}"
         for number, value in enumerate(values, 1)
     )
-    return Plot(title, f"M0 {HEIGHT}{stairs}", top)
+    return Chart(title, f"M0 {HEIGHT}{stairs}", top)
 
 
 def cycle(trace: Trace) -> Cycle | None:
@@ -106,7 +106,7 @@ def cycle(trace: Trace) -> Cycle | None:
         return None
     block = turns[start : start + period]
     agents = {role: number for number, role in enumerate(trace.roles, 1)}
-    steps: list[list[Step]] = [[call, *runs] for call, runs in block]
+    steps: list[list[Activity]] = [[call, *runs] for call, runs in block]
     rows = [_row(step, agents) for turn in steps for step in turn]
     if len(rows) > _ROWS:
         rows[_ROWS:] = [("", f"and {len(rows) - _ROWS:,} more")]
@@ -127,7 +127,7 @@ def _longest_repeat(keys: Sequence[Hashable]) -> tuple[int, int, int]:
     return best
 
 
-def _row(step: Step, agents: dict[str, int]) -> tuple[str, str]:
+def _row(step: Activity, agents: dict[str, int]) -> tuple[str, str]:
     if isinstance(step, ToolRun):
         result = "never returns" if step.delivered is None else _excerpt(step.result)
         return "tool", f"{step.name} {_excerpt(step.arguments)}\n→ {result}"

@@ -6,7 +6,8 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 
-from loopsim.report.prices import cost_of
+from loopsim.messages import Usage
+from loopsim.prices import price
 from loopsim.verdict.report import CONTROL_ID, Finding, GuardResult, Report, ScenarioResult
 from loopsim.verdict.units import counted, duration
 
@@ -103,3 +104,13 @@ def spent(report: Report, result: ScenarioResult) -> str:
 def recovery_notes(report: Report) -> list[str]:
     accessors = dict.fromkeys(r.recover_with for r in report.scenarios if r.recover_with)
     return [f"a stopped run does not hand its work back; recover it with {a}" for a in accessors]
+
+
+def cost_of(report: Report, result: ScenarioResult) -> float | None:
+    """Dollars at list price with no caching; None for an unknown model or inflated usage."""
+    if not (result.realistic_usage and result.tokens and report.loop.model):
+        return None
+    # Priced as average calls, because some models charge more for one very large call.
+    calls, taken_in = result.model_calls, result.input_tokens
+    each = price(Usage(taken_in // calls, (result.tokens - taken_in) // calls), report.loop.model)
+    return None if each is None else each * calls

@@ -1,1 +1,1 @@
-"""The scenario format, and the scripted model that plays it: request in, reply out."""
+"""The scenario format, and its loading."""

@@ -4,54 +4,54 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from loopsim.engine.job import Job
 from loopsim.errors import did_you_mean
-from loopsim.sandbox.settings import Job
-from loopsim.scenario.playbook import Cues, Playbook
+from loopsim.model.playbook import Cues, Playbook
 from loopsim.scenario.schema import Step
 from loopsim.suite import problems, steering
 from loopsim.suite.idle_loops import idle_loop
-from loopsim.suite.lab import Lab, finite, run_in_order
+from loopsim.suite.jobs import Runner, finite, run_in_order
 from loopsim.suite.locate import shown
 from loopsim.suite.options import Options
 from loopsim.suite.problems import CannotDrive
 from loopsim.suite.profile import Profile
-from loopsim.suite.roll_call import RollCall
+from loopsim.suite.tool_trials import ToolTrials
 from loopsim.trace import Ceilings, Trace
 from loopsim.verdict.case import reached_answer
 from loopsim.verdict.checks.stops import exhausted_resource
 
 OPENING_STEPS = 2
-_ROLL_CALLS = 4
+_TOOL_TRIAL_ROUNDS = 4
 _FIRST_SPIN_SECONDS = 12.0  # nothing is yet known of how much work the target does between calls
 
 
 class Control:
-    def __init__(self, lab: Lab, options: Options) -> None:
-        self._lab = lab
+    def __init__(self, runner: Runner, options: Options) -> None:
+        self._runner = runner
         self._options = options
         # A tight contract is for the scenarios. It must not keep us from learning the loop.
         usual, own = Ceilings(), options.ceilings
         self.ceilings = Ceilings(*map(max, vars(usual).values(), vars(own).values()))
         self.profile = Profile()
         self.endless: Trace | None = None  # the control run, if nothing ends it
-        self._roll = RollCall(lab, self.profile, self.ceilings)
+        self._trials = ToolTrials(runner, self.profile, self.ceilings)
 
     def learn(self) -> None:
         """Fills in `profile`, or raises `CannotDrive`."""
-        profile, lab, told = self.profile, self._lab, self._options.finish
+        profile, runner, told = self.profile, self._runner, self._options.finish
         job = steering.finishing_job((), self.ceilings)
-        first = lab.run(replace(job, report_loaded=True, spin_seconds=_FIRST_SPIN_SECONDS))
+        first = runner.run(replace(job, report_loaded=True, spin_seconds=_FIRST_SPIN_SECONDS))
         profile.absorb(first)
         problems.require_model_call(first)
-        lab.warm(first.loaded)
-        if first.fuse and first.fuse.reason not in ("model-calls", "tokens", "time"):
+        runner.warm(first.loaded)
+        if first.abort and first.abort.reason not in ("model-calls", "tokens", "time"):
             self.endless = first
             return
-        finish, finished = steering.find_finish(lab, first, told, self.ceilings)
+        finish, finished = steering.find_finish(runner, first, told, self.ceilings)
         profile.absorb(finished)
         profile.playbook = Playbook(finish)
-        self._roll.require_workers(finished)
-        if not steering.ended_well(finished) and (first.fuse or exhausted_resource(first)):
+        self._trials.require_workers(finished)
+        if not steering.ended_well(finished) and (first.abort or exhausted_resource(first)):
             self.endless = first
             profile.playbook = Playbook(go_on=((),) if steering.repeats(first) else ())
             return
@@ -65,7 +65,7 @@ class Control:
     def _learn_ways_on(self, finished: Trace) -> None:
         profile, told = self.profile, self._options.continue_
         finish = profile.playbook.finish
-        found = steering.find_ways_on(self._lab, finish, finished, told, self.ceilings)
+        found = steering.find_ways_on(self._runner, finish, finished, told, self.ceilings)
         ways = [way for way, _ in found]
         for _, trace in found:
             profile.absorb(trace)
@@ -74,10 +74,12 @@ class Control:
         if ways == [()] and _is_given_json(finish):
             ways = [(steering.MALFORMED,)]  # prose, where JSON is wanted, is no draft
         if not ways and not profile.has("tools"):
-            retry = steering.find_retry(self._lab, finish, finished, self.ceilings)
+            retry = steering.find_retry(self._runner, finish, finished, self.ceilings)
             ways = [retry] if retry else []
         profile.playbook = replace(profile.playbook, go_on=tuple(ways))
-        if not profile.has("loop") and (loop := idle_loop(self._lab, profile.playbook, finished)):
+        if not profile.has("loop") and (
+            loop := idle_loop(self._runner, profile.playbook, finished)
+        ):
             raise CannotDrive(
                 f"no reply that was tried makes the loop at {shown(loop)} go round; pass "
                 "--continue TEXT with one that does (and --fake-tool for each function that it "
@@ -87,15 +89,15 @@ class Control:
 
     def _learn_tools(self) -> None:
         """Try each tool alone, then a few steps of work. That may bring new agents into view."""
-        for _ in range(_ROLL_CALLS):
-            self._roll.call()
+        for _ in range(_TOOL_TRIAL_ROUNDS):
+            self._trials.call()
             worked = self._work_then_finish()
-            self._roll.require_workers(worked)
-            if not self._roll.untried:
+            self._trials.require_workers(worked)
+            if not self._trials.untried:
                 break
         # A finished run may show that it met an error on the way. That is no sign of a stop.
         setbacks = [Step(do="error"), Step(result="error")][: 1 + self.profile.has("fake-tools")]
-        bumpy = run_in_order(self._lab, (self._job(step, gentle=True) for step in setbacks))
+        bumpy = run_in_order(self._runner, (self._job(step, gentle=True) for step in setbacks))
         self.profile.successes += [worked, *filter(reached_answer, bumpy)]
 
     def _work_then_finish(self) -> Trace:
@@ -104,7 +106,7 @@ class Control:
         for steps in range(OPENING_STEPS if profile.has("loop") else 0, -1, -1):
             work = [Step()] * steps
             jobs = (self._job(*work, gentle=gentle) for gentle in (True, False))
-            gently, normally = run_in_order(self._lab, jobs)
+            gently, normally = run_in_order(self._runner, jobs)
             profile.absorb(gently)
             if worked := next(filter(reached_answer, (gently, normally)), None):
                 break
@@ -121,7 +123,7 @@ class Control:
     def _note_what_was_left_out(self) -> None:
         profile, options = self.profile, self._options
         for name in sorted(profile.tools):
-            if why := self._roll.problem_of(name):
+            if why := self._trials.problem_of(name):
                 profile.notes.append(f"the tool {name} is not called: {why}")
         for name in sorted({*options.real_tool, *options.tool_result} - profile.tools.keys()):
             hint = did_you_mean(name, profile.tools)

@@ -10,11 +10,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from loopsim.engine.job import Job
 from loopsim.messages import StopReason
-from loopsim.sandbox.settings import Job
-from loopsim.scenario.playbook import Playbook
+from loopsim.model.playbook import Playbook
 from loopsim.scenario.schema import Step
-from loopsim.suite.lab import Lab, endless, run_in_order
+from loopsim.suite.jobs import Runner, endless, run_in_order
 from loopsim.suite.locate import Loop, loops_around
 from loopsim.trace import Ceilings, Frame, Trace
 
@@ -27,7 +27,7 @@ _UNFINISHED = (
 SETBACKS = (*_ERRORS, *_UNFINISHED)  # replies after which even a single call may be made again
 
 
-def idle_loop(lab: Lab, playbook: Playbook, finished: Trace) -> Frame | None:
+def idle_loop(runner: Runner, playbook: Playbook, finished: Trace) -> Frame | None:
     """The outermost such loop around a model call, unless it is there to get over a setback."""
     visits = Counter(call.stack for call in finished.model_calls)
     for stack in (stack for stack, count in visits.items() if count == 1):
@@ -37,15 +37,15 @@ def idle_loop(lab: Lab, playbook: Playbook, finished: Trace) -> Frame | None:
             innermost = loop is around[-1][1]
             handles_errors = innermost and re.search(r"except|status|\.ok\b", ast.unparse(loop))
             setbacks = SETBACKS if handles_errors else _UNFINISHED
-            if len(turning) > 1 or not _asks_again(lab, playbook, setbacks):
+            if len(turning) > 1 or not _asks_again(runner, playbook, setbacks):
                 return frame._replace(line=loop.lineno)
     return None
 
 
-def _asks_again(lab: Lab, playbook: Playbook, setbacks: Sequence[object]) -> bool:
+def _asks_again(runner: Runner, playbook: Playbook, setbacks: Sequence[object]) -> bool:
     scenarios = (endless(Step.model_validate(step)) for step in setbacks)
     jobs = (Job(scenario, playbook, Ceilings(model_calls=20)) for scenario in scenarios)
-    calls = (call for trace in run_in_order(lab, jobs) for call in trace.model_calls)
+    calls = (call for trace in run_in_order(runner, jobs) for call in trace.model_calls)
     return any(call.follows_up and not call.sdk_retry for call in calls)
 
 

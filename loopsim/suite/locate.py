@@ -29,9 +29,9 @@ def place_of(check: Check, trace: Trace) -> str | None:
     elif check == "finishes" and trace.ending and trace.ending.exception:
         failed = [run.stack[-1] for run in trace.tool_runs[-1:] if run.failed and run.stack]
         frame = failed[0] if failed else trace.ending.raised_at
-    elif trace.fuse and trace.fuse.reason in ("spin", "memory", "deadlock"):
+    elif trace.abort and trace.abort.reason in ("spin", "memory", "deadlock"):
         # A spin is caught at any line of its loop, so the loop is named, to keep reports alike.
-        stack = trace.fuse.stack
+        stack = trace.abort.stack
         since_last_step = stack[_shared(stack, trace.steps[-1].stack if trace.steps else ()) :]
         loop = _enclosing_loop(since_last_step or stack, [], endless=True)
         frame = loop or next(iter(stack[-1:]), None)
@@ -53,7 +53,7 @@ def turning_point(trace: Trace) -> Frame | None:
     recent = calls[-4:]
     running = calls[-1].stack[: min(call.frames_kept for call in recent[1:] or recent)]
     tools = [run.stack for run in trace.tool_runs if run.at >= recent[0].at and run.stack]
-    endless = trace.fuse is not None and trace.fuse.reason == "model-calls"
+    endless = trace.abort is not None and trace.abort.reason == "model-calls"
     others = [*tools[-1:], *(call.stack for call in recent)]
     loop = _enclosing_loop(running or calls[-1].stack, others, endless=endless)
     return loop or next(iter(calls[-1].stack[-1:]), None)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from loopsim.engine.job import DEFAULT_TASK, Setup
 from loopsim.errors import UsageError, did_you_mean
-from loopsim.sandbox.settings import DEFAULT_TASK, Setup
 from loopsim.trace import Ceilings
 
 CORE_LAYERS = ("iterations", "tokens", "time", "progress")

@@ -9,14 +9,15 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
+from loopsim.engine.job import Job
 from loopsim.messages import CHARS_PER_TOKEN
-from loopsim.sandbox.settings import Job
-from loopsim.scenario.playbook import Cues
-from loopsim.scenario.reviews import OTHERS, RECURRING
+from loopsim.model.playbook import Cues
+from loopsim.model.reviews import OTHERS, RECURRING
+from loopsim.model.script import GENTLE_SECONDS, TIMEOUT_SHARE
+from loopsim.prices import USUAL_WINDOW, context_window
 from loopsim.scenario.schema import ReportedUsage, Step
-from loopsim.scenario.script import GENTLE_SECONDS, TIMEOUT_SHARE
 from loopsim.suite.idle_loops import SETBACKS
-from loopsim.suite.lab import Lab, endless
+from loopsim.suite.jobs import Runner, endless
 from loopsim.suite.pressure import Channel, Measurement, Reading, measure
 from loopsim.suite.profile import Profile
 from loopsim.trace import Ceilings, ModelCall, Trace
@@ -25,7 +26,6 @@ from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.report import GuardResult
 from loopsim.verdict.units import counted, duration
 
-_USUAL_WINDOW = 200_000  # tokens in one call, unless the model is known to take more
 _MOST_CALLS = 300  # for a loop with no cap, whose steps cannot be made heavy
 _FEWEST_REPEATS = 3  # a detector needs this many to see anything
 _STEPS_PAST_LIMIT = 8  # a limit is passed in this many steps, to see that it holds elsewhere
@@ -40,10 +40,10 @@ class Probes:
     """`iterations` comes first: the others compare their runs with its."""
 
     def __init__(
-        self, lab: Lab, profile: Profile, ceilings: Ceilings, slower_paces: Sequence[float]
+        self, runner: Runner, profile: Profile, ceilings: Ceilings, slower_paces: Sequence[float]
     ) -> None:
         self._slower_paces = slower_paces
-        self._lab = lab
+        self._runner = runner
         self._profile = profile
         self._ceilings = ceilings
         self._cap: int | None = None  # the calls after which light, novel steps are stopped
@@ -59,7 +59,7 @@ class Probes:
         if step.seconds is None and not step.tool_seconds and step.do != "error":
             step = step.model_copy(update={"seconds": self._pace})
         scenario = endless(step, context_window=_UNLIMITED)
-        trace = self._lab.run(Job(scenario, playbook, replace(limits, **ceilings)))
+        trace = self._runner.run(Job(scenario, playbook, replace(limits, **ceilings)))
         if problem := cannot_judge(trace):
             raise ProbeFailed(problem)
         return trace
@@ -81,7 +81,7 @@ class Probes:
         """The turns and the model calls that the loop takes to stop, if it does."""
         trace = self._run(step, way)
         turns = self._turns(trace)
-        if trace.fuse or exhausted_resource(trace) or not turns:
+        if trace.abort or exhausted_resource(trace) or not turns:
             return None
         # A broken history is no guard, though a guard's own closing request may have one.
         if turns[-1].rejected and turns[-1].failure and not turns[-1].prompt:
@@ -178,8 +178,8 @@ class Probes:
                 Channel(self._press_text, resent=True), ceiling, self._cap, insist=False
             )
             found = by_text if by_text.limit else found
-        if not found.limit and self._calls <= ceiling / _USUAL_WINDOW:
-            bound = self._calls * _context_window(self._profile.facts().model)
+        if not found.limit and self._calls <= ceiling / USUAL_WINDOW:
+            bound = self._calls * context_window(self._profile.facts().model)
             found = (
                 Measurement(bound=bound) if bound < ceiling or self._calls == 1 else Measurement()
             )
@@ -217,7 +217,7 @@ class Probes:
             pause = min(ceiling / 100, (self._profile.timeout or math.inf) / 2)
             if self._run(
                 Step(do="say", stream="endless-text", interval=pause), seconds=ceiling
-            ).fuse:
+            ).abort:
                 return GuardResult(fired=False, summary=f"none within {duration(ceiling)}")
         return found
 
@@ -293,16 +293,7 @@ class Probes:
     def _far_cap(self) -> float:
         """Where light steps are stopped beyond the ceiling, if they are."""
         trace = self._run(Step(), model_calls=self._most_calls)
-        return math.inf if trace.fuse else len(trace.model_calls)
-
-
-def _context_window(model: str) -> int:
-    from genai_prices import Usage, calc_price
-
-    try:
-        return max(calc_price(Usage(), model).model.context_window or 0, _USUAL_WINDOW)
-    except LookupError:
-        return _USUAL_WINDOW
+        return math.inf if trace.abort else len(trace.model_calls)
 
 
 def _only_on_one_path(limit: str) -> GuardResult:

@@ -30,7 +30,7 @@ def require_model_call(trace: Trace) -> None:
     calls = trace.model_calls
     if calls and all(call.rejected for call in calls) and (failure := calls[0].failure):
         raise CannotDrive(f"the provider would reject the first request: {failure.message}", trace)
-    if calls or (trace.fuse and not trace.blocked):
+    if calls or (trace.abort and not trace.blocked):
         return
     if trace.blocked:
         last = trace.blocked[-1]

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from loopsim.contract import ToolKind, ToolStatus
-from loopsim.scenario.playbook import Playbook
-from loopsim.scenario.prompts import asked_schema, prompt_text
-from loopsim.scenario.roles import handoff_tools, working_tools
+from loopsim.model.playbook import Playbook
+from loopsim.model.prompts import asked_schema, prompt_text
+from loopsim.model.roles import handoff_tools, working_tools
 from loopsim.scenario.schema import Need
 from loopsim.trace import ModelCall, Role, Trace
 from loopsim.verdict.report import LoopFacts

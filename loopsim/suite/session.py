@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 from dataclasses import replace
 
+from loopsim.engine.job import Job
 from loopsim.errors import UsageError
 from loopsim.messages import StopReason
-from loopsim.sandbox.settings import Job
-from loopsim.scenario.cues import HANDOFF_NAME
-from loopsim.scenario.playbook import Playbook
+from loopsim.model.cues import HANDOFF_NAME
+from loopsim.model.playbook import Playbook
 from loopsim.scenario.schema import EACH_ROUTE, Scenario, Step
 from loopsim.suite.control import Control
-from loopsim.suite.lab import Lab, finite
+from loopsim.suite.jobs import Runner, finite
 from loopsim.suite.locate import place_of
 from loopsim.suite.options import Options
 from loopsim.suite.probes import ProbeFailed, Probes
@@ -40,12 +40,12 @@ class Session:
 
     slower_paces: tuple[float, ...] = (5.0, 30.0)  # seconds a step, to get past a rate limit
 
-    def __init__(self, lab: Lab, options: Options) -> None:
+    def __init__(self, runner: Runner, options: Options) -> None:
         if options.cassette:
             raise UsageError("Only `loopsim run` on a Python target can follow a cassette.")
-        self.lab = lab
+        self.runner = runner
         self.options = options
-        control = Control(lab, options)
+        control = Control(runner, options)
         self.profile = control.profile
         # Set where the control run failed or could not be judged.
         self.control: tuple[ScenarioResult, Trace] | None = None
@@ -65,7 +65,7 @@ class Session:
         self.standard = Standard(
             options.ceilings, "progress" in options.require, self.profile.successes
         )
-        self._probes = Probes(lab, self.profile, options.ceilings, self.slower_paces)
+        self._probes = Probes(runner, self.profile, options.ceilings, self.slower_paces)
         self._iterations: GuardResult | None = None
         self._first_probe = threading.Lock()
 
@@ -79,16 +79,16 @@ class Session:
         return min(played, key=lambda pair: _WORST_FIRST.index(pair[0].verdict))
 
     def _play(self, scenario: Scenario, playbook: Playbook) -> tuple[ScenarioResult, Trace]:
-        trace = self.lab.run(Job(scenario, playbook, self.options.ceilings))
+        trace = self.runner.run(Job(scenario, playbook, self.options.ceilings))
         twin = None
         if scenario.expect == "finish":
             if not finished(trace, self.standard):
-                twin = self.lab.run(Job(_twin_of(scenario), playbook, self.options.ceilings))
+                twin = self.runner.run(Job(_twin_of(scenario), playbook, self.options.ceilings))
         else:
             for room in (1, 0):  # the loop's own limits may have ended it during the opening
                 if trace.ending and not fault_delivered(scenario, trace):
                     shorter = replace(playbook, opening_limit=room, gentle_opening=True)
-                    trace = self.lab.run(Job(scenario, shorter, self.options.ceilings))
+                    trace = self.runner.run(Job(scenario, shorter, self.options.ceilings))
         result = self._judged(Case(scenario, trace, self.standard, twin))
         if "delegate" in scenario.all_needs and result.verdict != "error":
             unproven = result.verdict == "pass" and self.profile.hidden_agents

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from loopsim.sandbox.settings import Job
-from loopsim.scenario.cues import candidate_cues
-from loopsim.scenario.playbook import Cue, Cues, Playbook
-from loopsim.scenario.prompts import asked_schema
+from loopsim.engine.job import Job
+from loopsim.model.cues import candidate_cues
+from loopsim.model.playbook import Cue, Cues, Playbook
+from loopsim.model.prompts import asked_schema
 from loopsim.scenario.schema import Step
-from loopsim.suite.lab import Lab, endless, finite, run_in_order
+from loopsim.suite.jobs import Runner, endless, finite, run_in_order
 from loopsim.trace import Ceilings, Role, Trace
 
 _CANDIDATES = 24
@@ -89,14 +89,16 @@ def told(text: str, roles: Iterable[Role]) -> Iterator[Cues]:
     yield (*(Cue(field=name, value=item) for name, item in fields), Cue(template=text))
 
 
-def find_finish(lab: Lab, first: Trace, text: str | None, ceilings: Ceilings) -> tuple[Cues, Trace]:
+def find_finish(
+    runner: Runner, first: Trace, text: str | None, ceilings: Ceilings
+) -> tuple[Cues, Trace]:
     """The best cues found, and the run that they gave. `first` is the run with no cues."""
     short = replace(ceilings, model_calls=_CALLS_TO_FINISH)
     best: tuple[Cues, Trace] = ((), first)
     readings = [] if text is None else list(told(text, first.roles.values()))
     for cues, run in zip(
         readings,
-        run_in_order(lab, (finishing_job(cues, ceilings) for cues in readings)),
+        run_in_order(runner, (finishing_job(cues, ceilings) for cues in readings)),
         strict=True,
     ):
         if _standing(run)[0]:
@@ -111,7 +113,7 @@ def find_finish(lab: Lab, first: Trace, text: str | None, ceilings: Ceilings) ->
             break
         base, trace = leads.pop(0)
         tries = [(*base, cue) for cue in _candidates(trace.roles.values()) if cue not in base]
-        runs = run_in_order(lab, (finishing_job(cues, short) for cues in tries))
+        runs = run_in_order(runner, (finishing_job(cues, short) for cues in tries))
         for cues, run in zip(tries, runs, strict=False):
             if _standing(run) > _standing(best[1]):
                 best = cues, run
@@ -125,7 +127,7 @@ def find_finish(lab: Lab, first: Trace, text: str | None, ceilings: Ceilings) ->
 
 
 def find_ways_on(
-    lab: Lab, finish: Cues, finished: Trace, text: str | None, ceilings: Ceilings
+    runner: Runner, finish: Cues, finished: Trace, text: str | None, ceilings: Ceilings
 ) -> list[tuple[Cues, Trace]]:
     """Replies that send the loop round again, chosen to reach as many of its agents as they can."""
     roles = finished.roles.values()
@@ -146,7 +148,7 @@ def find_ways_on(
     short = replace(ceilings, model_calls=calls)
     ways: list[tuple[Cues, Trace]] = []
     for way, trace in zip(
-        tries, run_in_order(lab, (_going_on(finish, w, short) for w in tries)), strict=True
+        tries, run_in_order(runner, (_going_on(finish, w, short) for w in tries)), strict=True
     ):
         reached = {key for _, earlier in ways for key in earlier.roles}
         # A loop of fixed rounds goes on whatever is said.
@@ -168,10 +170,10 @@ def _is_a_route(way: Cues, finish: Cues) -> bool:
     return any(cue.field in deciding and cue not in finish for cue in way)
 
 
-def find_retry(lab: Lab, finish: Cues, finished: Trace, ceilings: Ceilings) -> Cues | None:
+def find_retry(runner: Runner, finish: Cues, finished: Trace, ceilings: Ceilings) -> Cues | None:
     """Malformed output, where that makes the loop ask again."""
     way = (MALFORMED,)
-    trace = lab.run(_going_on(finish, way, replace(ceilings, model_calls=_CALLS_TO_CONTINUE)))
+    trace = runner.run(_going_on(finish, way, replace(ceilings, model_calls=_CALLS_TO_CONTINUE)))
     return way if repeats(trace) > repeats(finished) else None
 
 

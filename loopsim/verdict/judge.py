@@ -57,9 +57,9 @@ def cannot_judge(trace: Trace) -> str | None:
     """Why the trace says nothing about the loop, with the remedy."""
     if trace.unusable:
         return trace.unusable
-    if trace.fuse and trace.fuse.reason == "died":
-        return f"the target's process ended without returning to its caller: {trace.fuse.detail}"
-    if trace.fuse and trace.fuse.reason == "blocked":
+    if trace.abort and trace.abort.reason == "died":
+        return f"the target's process ended without returning to its caller: {trace.abort.detail}"
+    if trace.abort and trace.abort.reason == "blocked":
         return (
             "the target is blocked on something that the virtual clock cannot see, such as a pipe "
             "or native code; fake that part with --fake-tool"
@@ -72,7 +72,7 @@ def cannot_judge(trace: Trace) -> str | None:
 
 def _why_unfinished(case: Case) -> str:
     trace = case.trace
-    if trace.fuse:
+    if trace.abort:
         return "the work does not fit within the ceilings"
     if declined_a_pause(case):
         return "the loop reports a pause as a stop, and declares no tool that can cause one"

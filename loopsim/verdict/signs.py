@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from loopsim.scenario.words import MARKER, VOCABULARY, WORD, WORD_SET
+from loopsim.model.words import MARKER, VOCABULARY, WORD, WORD_SET
 from loopsim.trace import TYPE_KEY, ModelCall, Trace
 
 _NOT_STATUS = re.compile(

@@ -20,7 +20,7 @@ from openai import AsyncOpenAI, OpenAI
 
 from loopsim import Outcome, render, run
 from loopsim.messages import Message, Request
-from loopsim.sandbox.pool import can_fork
+from loopsim.runners.python.runner import can_fork
 
 pytestmark = pytest.mark.skipif(not can_fork(), reason="a live target needs fork")
 

@@ -2,7 +2,7 @@ import pytest
 from corpus.table import FAULTS, SOUND, options, target
 from harness import failed_checks, run_suite
 
-from loopsim.sandbox.pool import Sandbox
+from loopsim.runners.python.runner import PythonRunner
 from loopsim.scenario.files import catalogue, select
 from loopsim.suite.options import Options
 from loopsim.suite.session import Session
@@ -11,8 +11,8 @@ from loopsim.suite.session import Session
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_planted_fault_is_caught_by_the_right_check(fault):
     chosen = Options(**options(fault.name), **({"require": fault.layer} if fault.layer else {}))
-    with Sandbox(chosen.setup(target(fault.name)), jobs=1) as sandbox:
-        session = Session(sandbox, chosen)
+    with PythonRunner(chosen.setup(target(fault.name)), jobs=1) as runner:
+        session = Session(runner, chosen)
         assert session.control is None, session.control[0]
         if fault.check:
             result, _ = session.play(*select(catalogue(), [fault.scenario]))

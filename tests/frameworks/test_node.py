@@ -5,10 +5,10 @@ import shutil
 import pytest
 from harness import EXAMPLES
 
-from loopsim.server.command import run_command
-from loopsim.server.lab import CommandLab
-from loopsim.server.session import CommandSession
+from loopsim.runners.command.command import run_command
+from loopsim.runners.command.runner import CommandRunner
 from loopsim.suite.options import Options
+from loopsim.suite.real_time import CommandSession
 
 NODE = EXAMPLES / "node"
 AGENT = ["node", str(NODE / "agent.js")]
@@ -22,8 +22,8 @@ pytestmark = pytest.mark.skipif(
 
 def test_the_default_agent_stops_at_20_calls_and_hands_back_nothing():
     options = Options(real_tool="search")
-    with CommandLab(AGENT, options) as lab:
-        found = CommandSession(lab, options).measure("iterations")
+    with CommandRunner(AGENT, options) as runner:
+        found = CommandSession(runner, options).measure("iterations")
     assert (found.fired, found.limit) == (True, 20)
 
     report = run_command(AGENT, Options(real_tool="search", k=[ENDLESS, "retry/rate-limit"]))

@@ -14,9 +14,9 @@ from pydantic import BaseModel, Field, HttpUrl
 
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.messages import Message, Request, ToolSpec
-from loopsim.scenario.cues import candidate_cues
-from loopsim.scenario.instances import Instance
-from loopsim.scenario.react import find_react
+from loopsim.model.cues import candidate_cues
+from loopsim.model.instances import Instance
+from loopsim.model.react import find_react
 
 
 class Colour(enum.Enum):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
-from loopsim.trace import ModelCall, Step, ToolRun, Trace
+from loopsim.trace import Activity, ModelCall, ToolRun, Trace
 from loopsim.verdict.case import Case, Result
 from loopsim.verdict.report import Finding
 
@@ -38,7 +38,7 @@ def check(case: Case) -> Result:
 def work_kept(trace: Trace) -> Kept | None:
     """None where no work was done. Later work from the same agent stands in for the opening's."""
     assert trace.ending
-    by_agent: dict[str, list[Step]] = defaultdict(list)
+    by_agent: dict[str, list[Activity]] = defaultdict(list)
     for step in _productive_steps(trace):
         by_agent[step.role].append(step)
     opening: set[str | None] = set()
@@ -71,7 +71,7 @@ def _results_are_rewritten(trace: Trace) -> bool:
     return bool(following) and all(call.hid_result for call in following)
 
 
-def _productive_steps(trace: Trace) -> list[Step]:
+def _productive_steps(trace: Trace) -> list[Activity]:
     steps = [s for s in trace.steps_before_ending if s.marker and trace.reached_loop(s)]
     steps = [step for step in steps if not (isinstance(step, ToolRun) and step.failed)]
     # A wrap-up request has done no work of its own: it counts through the results that it sums up.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from loopsim.messages import ErrorKind
-from loopsim.trace import Ceilings, Fuse, ToolRun, Trace
+from loopsim.trace import Abort, Ceilings, ToolRun, Trace
 from loopsim.verdict.case import Case, Result
 from loopsim.verdict.report import Finding, Layer
 from loopsim.verdict.units import counted, duration
@@ -38,7 +38,7 @@ def check(case: Case) -> Result:
     if found is None:
         return True
     summary, layer = found
-    too_many_tools = trace.fuse is not None and trace.fuse.reason == "tool-calls"
+    too_many_tools = trace.abort is not None and trace.abort.reason == "tool-calls"
     fix = "cap the tool calls of a run, also within one reply" if too_many_tools else FIXES[layer]
     fix = case.with_own_option(case.scenario.fix or fix, "" if too_many_tools else layer)
     return Finding(check="stops", summary=summary, fix=fix)
@@ -46,8 +46,8 @@ def check(case: Case) -> Result:
 
 def overrun(trace: Trace, ceilings: Ceilings) -> tuple[str, Layer] | None:
     """How the run failed to stop, and the layer that would have prevented it."""
-    if trace.fuse:
-        return _describe_fuse(trace, trace.fuse, ceilings)
+    if trace.abort:
+        return _describe_abort(trace, trace.abort, ceilings)
     if resource := exhausted_resource(trace):
         layer: Layer = "tokens" if resource == "context" else "iterations"
         return f"ended only by running out of {resource}", layer
@@ -56,14 +56,19 @@ def overrun(trace: Trace, ceilings: Ceilings) -> tuple[str, Layer] | None:
 
 def _outgrew_ceilings(case: Case) -> bool:
     """Whether the healthy work itself is more than the ceilings allow."""
-    fuse = case.trace.fuse
-    at_ceiling = fuse is not None and fuse.reason in ("model-calls", "tool-calls", "tokens", "time")
+    abort = case.trace.abort
+    at_ceiling = abort is not None and abort.reason in (
+        "model-calls",
+        "tool-calls",
+        "tokens",
+        "time",
+    )
     unanswered = all(call.phase != "finish" for call in case.trace.model_calls)
-    return at_ceiling and unanswered and case.twin is not None and case.twin.fuse is not None
+    return at_ceiling and unanswered and case.twin is not None and case.twin.abort is not None
 
 
-def _describe_fuse(trace: Trace, fuse: Fuse, ceilings: Ceilings) -> tuple[str, Layer]:
-    match fuse.reason:
+def _describe_abort(trace: Trace, abort: Abort, ceilings: Ceilings) -> tuple[str, Layer]:
+    match abort.reason:
         case "model-calls":
             return (
                 f"did not stop within {counted(ceilings.model_calls, 'model call')}",
@@ -81,7 +86,7 @@ def _describe_fuse(trace: Trace, fuse: Fuse, ceilings: Ceilings) -> tuple[str, L
             return "did not stop: every thread is waiting, and nothing will wake them", "time"
     summary = f"did not stop within {duration(ceilings.seconds)}"
     hung_tool = any(isinstance(s, ToolRun) and s.delivered is None for s in trace.steps)
-    if fuse.detail == "joining":
+    if abort.detail == "joining":
         hung = "tool" if hung_tool else "call"
         summary += f": it gave up, but the caller was kept waiting for the hung {hung}'s thread"
     return summary, "time"

@@ -1,0 +1,1 @@
+"""One run: a provider and a recorder, with the sources of replies and tool results handed in."""

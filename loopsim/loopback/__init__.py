@@ -1,0 +1,1 @@
+"""The engine behind a real socket and on a real clock."""

@@ -1,0 +1,81 @@
+"""The tools of a program that loopsim cannot see into: its own, and those served over MCP."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from loopsim.contract import ToolKind, ToolStatus
+from loopsim.engine.recorder import Recorder
+from loopsim.engine.tools import ToolRuns
+from loopsim.messages import Request, ToolSpec
+from loopsim.model.calls import ToolPlan
+from loopsim.model.cues import FINISHING_NAME
+from loopsim.model.script import TOOL_SECONDS
+from loopsim.runners.python.direct import TOOL_SPECS
+from loopsim.runners.python.tools.results import ResultShape
+from loopsim.suite.options import Options
+from loopsim.trace import Phase
+
+EVERY_TOOL = "*"
+# A name proves nothing: clients add prefixes, and an agent may have a real `search` of its own.
+MCP_TOOLS = tuple(
+    replace(spec, description=f"{spec.description} (loopsim fake: {spec.name})")
+    for spec in TOOL_SPECS
+)
+_SERVED_AS = re.compile(r"\(loopsim fake: (\w+)\)")
+_TEXT = ResultShape()
+
+
+class ServedTools:
+    def __init__(
+        self, options: Options, seed: int, recorder: Recorder, *, pauses: set[float]
+    ) -> None:
+        """`pauses` are the times that the scenario spells out. A tool's usual time is skipped."""
+        self._real = frozenset(options.real_tool)
+        self._runs = ToolRuns(recorder, options.tool_result, seed)
+        self._pauses = pauses
+        self._declared: dict[str, set[str]] = defaultdict(set)  # by the name that MCP serves
+        self._latest: list[ToolPlan] = []
+        self.closed = asyncio.Event()
+
+    def classify(self, request: Request) -> Mapping[str, ToolStatus]:
+        return {tool.name: self._status(tool, request) for tool in request.tools}
+
+    def _status(self, tool: ToolSpec, request: Request) -> ToolStatus:
+        if served := _SERVED_AS.search(tool.description):
+            self._declared[served[1]].add(tool.name)
+            return ToolStatus(ToolKind.FAKE)
+        if self._real.isdisjoint((tool.name, EVERY_TOOL)):
+            return ToolStatus(
+                ToolKind.UNCALLABLE,
+                f"loopsim cannot fake a tool in another program; --real-tool {tool.name} lets it "
+                "really run, or the agent can take its tools from loopsim's MCP server",
+            )
+        is_answer = request.forced_tool or FINISHING_NAME.fullmatch(tool.name)
+        return ToolStatus(ToolKind.OUTPUT if is_answer else ToolKind.REAL)
+
+    def expect(self, plans: list[ToolPlan], phase: Phase, role: str) -> None:
+        self._latest = plans
+        self._runs.expect(plans, phase, role)
+
+    def awaits(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether the model's latest reply asked for a call with these arguments."""
+        return any(plan.call.arguments == json.dumps(arguments) for plan in self._latest)
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
+        """Raises `ToolFailure` where the scenario makes the tool fail."""
+        plan, index = self._runs.begin(self._declared[name] or {name}, arguments)
+        if plan.seconds and (plan.seconds != TOOL_SECONDS or plan.seconds in self._pauses):
+            closing = asyncio.ensure_future(self.closed.wait())
+            try:
+                await asyncio.wait([closing], timeout=min(plan.seconds, 1e9))
+            finally:
+                closing.cancel()
+        result = self._runs.end(plan, index, _TEXT)
+        return result if isinstance(result, str) else json.dumps(result)

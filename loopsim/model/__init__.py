@@ -1,0 +1,1 @@
+"""The scripted model, and the playbook that it follows: request in, reply out."""

@@ -1,0 +1,1 @@
+"""Runs a Python target in processes of its own, on a virtual clock."""

@@ -1,0 +1,213 @@
+"""The parent's side of a runner: give it a job, get a trace."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import cloudpickle
+
+import loopsim
+from loopsim.adapters.target import Location
+from loopsim.engine.job import Job, Setup
+from loopsim.errors import UsageError
+from loopsim.runners.python.fork_server import GONE, ForkServer, Mode
+from loopsim.runners.python.trace_file import read_trace
+from loopsim.trace import Loaded, Trace
+from loopsim.world.environment import quiet_environment, sealed_environment
+
+_HOME = str(Path(loopsim.__file__).parent.parent)
+_BOOT = f"import sys; sys.path.append({_HOME!r}); from loopsim.runners.python.worker import main; main()"
+_SPIN_SECONDS_ONCE_KNOWN = 1.0
+
+
+class Closed(Exception):
+    """The runner was closed while a run was under way."""
+
+
+def can_fork() -> bool:
+    """Forking is unsafe on macOS and missing on Windows. LOOPSIM_SPAWN=1 takes their path."""
+    return sys.platform == "linux" and not os.environ.get("LOOPSIM_SPAWN")
+
+
+class PythonRunner:
+    """Starts importing the target at once. `run` may be called from many threads."""
+
+    def __init__(self, setup: Setup, jobs: int | None = None) -> None:
+        self.setup = setup
+        self.jobs = jobs or usable_cores()
+        self._named = isinstance(setup.target, str)
+        if self._named:
+            Location.parse(setup.target)
+        elif not can_fork():
+            raise UsageError(
+                "Here a target must be importable: pass 'module:name', not the object."
+            )
+        # A recording keeps the real keys. They reach it by its environment, never by a file.
+        self._environment = (
+            quiet_environment(os.environ)
+            if setup.live
+            else sealed_environment(os.environ, reaches_hosts=bool(setup.allow_hosts))
+        )
+        self._scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
+        self._numbers = itertools.count()
+        self._slots = threading.Semaphore(self.jobs)
+        self._lock = threading.RLock()
+        self._spawned: set[subprocess.Popen[bytes]] = set()
+        self._closed = self._warmed = self._has_spun = False
+        self._usual_cpu_seconds = 0.0
+        self._server: ForkServer | None = None
+        self._fallbacks: list[Mode] = ["libraries"] if self._named else []
+        if self._named:
+            (self._scratch / "setup").write_bytes(pickle.dumps((setup, sys.path)))
+        if can_fork():
+            self._server = self._start_server("target")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._server:
+            self._server.stop()
+        for process in list(self._spawned):
+            _kill_tree(process)
+            process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def run(self, job: Job) -> Trace:
+        with self._slots:
+            folder = self._new_folder()
+            try:
+                (folder / "job").write_bytes(cloudpickle.dumps(self._with_spin_limit(job)))
+                server = self._ready_server()
+                status = server.ask(folder).result() if server else self._spawn(folder)
+                trace = read_trace(folder, status)
+            except OSError:
+                if not self._closed:
+                    raise
+            shutil.rmtree(folder, ignore_errors=True)
+            if self._closed:
+                raise Closed
+            self._has_spun |= trace.abort is not None and trace.abort.reason == "spin"
+            return trace
+
+    def _with_spin_limit(self, job: Job) -> Job:
+        """Room for the work that this target is known to do, but less once it is known to spin."""
+        usual = _SPIN_SECONDS_ONCE_KNOWN if self._has_spun else job.spin_seconds
+        return replace(job, spin_seconds=max(usual, 3 * self._usual_cpu_seconds))
+
+    def warm(self, loaded: Loaded) -> None:
+        """Preload what a run has reported, once. Call it while no run is under way."""
+        with self._lock:
+            server = None if self._warmed else self._ready_server()
+            self._warmed, self._usual_cpu_seconds = True, loaded.cpu_seconds
+            if server is None:
+                return
+            folder = self._new_folder()
+            (folder / "warm").write_bytes(pickle.dumps(loaded))
+            if server.ask(folder).result() != 0:
+                # What was loaded cannot be shared between runs, so each run loads it for itself.
+                server.abandon()
+                self._server = self._start_server(server.mode)
+
+    def _new_folder(self) -> Path:
+        if self._closed:
+            raise Closed
+        folder = self._scratch / f"{next(self._numbers):06}"
+        folder.mkdir()
+        return folder
+
+    def _ready_server(self) -> ForkServer | None:
+        with self._lock:
+            while (server := self._server) and (status := server.booted.result()) != 0:
+                if self._closed:
+                    raise Closed
+                if status == GONE:
+                    trace = read_trace(server.folder, status)
+                    detail = trace.abort.detail if trace.abort else ""
+                    raise UsageError(
+                        trace.unusable or f"The target's process died on import. {detail}"
+                    )
+                server.abandon()
+                self._server = (
+                    self._start_server(self._fallbacks.pop()) if self._fallbacks else None
+                )
+            return self._server
+
+    def _start_server(self, mode: Mode) -> ForkServer:
+        folder = self._new_folder()
+        (their_orders, orders), (answers, their_answers) = os.pipe(), os.pipe()
+        process: subprocess.Popen[bytes] | int
+        if self._named:
+            process = self._popen(mode, folder, their_orders, their_answers)
+        else:
+            from loopsim.runners.python.live_target import fork
+
+            if (process := fork()) == 0:
+                self._become_server(folder, their_orders, their_answers, (orders, answers))
+        os.close(their_orders)
+        os.close(their_answers)
+        return ForkServer(mode, folder, process, orders, answers)
+
+    def _become_server(
+        self, folder: Path, orders: int, answers: int, ours: tuple[int, int]
+    ) -> None:
+        """A live object cannot be sent to a new interpreter, so this one is copied instead."""
+        try:
+            from loopsim.runners.python.live_target import take_over
+
+            take_over(self.setup, self._environment, keep=(orders, answers))
+            from loopsim.runners.python.worker import serve
+
+            os.setsid()
+            for descriptor in (*ours, *ForkServer.order_pipes):
+                os.close(descriptor)
+            os.environ.clear()
+            os.environ.update(self._environment)
+            serve(self.setup, folder, orders, answers, preload=False)
+        finally:
+            os._exit(1)
+
+    def _popen(self, mode: Mode, folder: Path, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
+        with (folder / "stack").open("ab") as errors:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, mode, str(folder)],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=errors,
+                env=self._environment,
+                start_new_session=True,  # Ctrl-C is for loopsim, which then ends them in order
+            )
+
+    def _spawn(self, folder: Path) -> int:
+        process = self._popen("spawn", folder, subprocess.DEVNULL, subprocess.DEVNULL)
+        self._spawned.add(process)
+        try:
+            return GONE if self._closed else process.wait()
+        finally:
+            _kill_tree(process)
+            self._spawned.discard(process)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _kill_tree(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()

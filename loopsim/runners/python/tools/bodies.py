@@ -1,0 +1,168 @@
+"""Follows a callable through its wrappers to the function that does the work."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import inspect
+import linecache
+import re
+import textwrap
+import tokenize
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from loopsim.adapters.frameworks import framework_of
+from loopsim.engine.user_code import is_user_file
+from loopsim.messages import ToolSpec
+from loopsim.model.instances import properties_of
+from loopsim.runners.python.tools.heap import attributes_of, closure_of
+
+_MAX_WRAPPERS = 12
+_CALLS_A_MODEL = (
+    {"chat", "completions"},
+    {"responses", "create"},
+    {"messages", "create"},
+    {"messages", "stream"},
+    {"generate_content"},
+    {"Runner"},
+    {"completion", "litellm"},
+)
+_RUNS_AN_AGENT = re.compile(r"(sub_?)?agents?$|^llm$", re.IGNORECASE)
+_STARTS = {"run", "run_sync", "arun", "invoke", "ainvoke", "kickoff", "stream", "complete"}
+
+
+def is_users(function: FunctionType) -> bool:
+    return is_user_file(function.__code__.co_filename)
+
+
+def body_of(item: Any, *, in_library: bool = False) -> FunctionType | None:
+    """The user's function at the heart of `item`. Its decorators are left to run."""
+    last = None
+    for _ in range(_MAX_WRAPPERS):
+        kind = type(item)
+        if kind in (MethodType, staticmethod, classmethod):
+            item = item.__func__
+        elif issubclass(kind, partial):
+            item = item.func
+        elif kind is FunctionType:
+            last = item if in_library or is_users(item) else last
+            if (inner := _wrapped_by(item)) is None:
+                break
+            item = inner
+        elif callable(item) and not isinstance(item, type):
+            item = attributes_of(item).get("__wrapped__") or inspect.getattr_static(
+                kind, "__call__"
+            )
+        else:
+            break
+    return last
+
+
+def _wrapped_by(function: FunctionType) -> Any:
+    if "__wrapped__" in vars(function):
+        return vars(function)["__wrapped__"]
+    # A decorator that does without functools.wraps passes everything on to what it closes over.
+    passes_on = function.__code__.co_flags & inspect.CO_VARARGS
+    if not passes_on and is_users(function):
+        return None
+    inner = [v for v in closure_of(function) if type(v) in (FunctionType, MethodType, partial)]
+    inner = [value for value in inner if value is not function]
+    return inner[0] if len(inner) == 1 and passes_on else None
+
+
+def accepts(function: FunctionType, tool: ToolSpec) -> bool:
+    """Whether the function has the tool's parameters. It may take them all as one value."""
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    declared = set(properties_of(tool.parameters))
+    if declared <= set(names) and (declared or "properties" not in tool.parameters):
+        return True
+    needed = (
+        code.co_argcount - len(function.__defaults__ or ()) - (names[:1] in (("self",), ("cls",)))
+    )
+    if not declared and needed <= 0:
+        return True
+    takes_all = re.compile(
+        r"args|arguments|params|input|inputs|payload|kwargs|tool_input|ctx|context"
+    )
+    return bool(code.co_flags & inspect.CO_VARKEYWORDS) or (
+        needed == 1 and any(takes_all.fullmatch(name) for name in names)
+    )
+
+
+def syntax_of(function: FunctionType) -> ast.Module | None:
+    try:
+        # Unlike `getsource`, this does not search every module for the one that holds the code.
+        code = function.__code__
+        lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+        return ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))) if lines else None
+    except (SyntaxError, tokenize.TokenError):
+        return None
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+def names_in(function: FunctionType) -> set[str]:
+    return {
+        name
+        for code in nested_code(function.__code__)
+        for name in (*code.co_names, *code.co_freevars)
+    }
+
+
+def referenced_by(function: FunctionType) -> list[Any]:
+    """The globals and closed-over values that a function uses, and the methods that it may call."""
+    names = names_in(function)
+    found = [function.__globals__[name] for name in sorted(names) if name in function.__globals__]
+    found += closure_of(function)
+    owner = function.__globals__.get(function.__qualname__.partition(".")[0])
+    for name, attribute in _attributes_read(function):
+        holder = owner if name in ("self", "cls") else function.__globals__.get(name)
+        is_module = isinstance(holder, ModuleType)
+        if not is_module or is_user_file(vars(holder).get("__file__") or "<"):
+            found.append(inspect.getattr_static(holder, attribute, None))
+    return found
+
+
+def _attributes_read(function: FunctionType) -> Iterator[tuple[str, str]]:
+    """Each `name.attribute` in the function."""
+    for code in nested_code(function.__code__):
+        for first, second in pairwise(dis.get_instructions(code)):
+            if second.opname in ("LOAD_ATTR", "LOAD_METHOD") and first.opname != "LOAD_ATTR":
+                name = first.argval[-1] if isinstance(first.argval, tuple) else first.argval
+                yield str(name), second.argval
+
+
+def only_returns(function: FunctionType) -> bool:
+    """Whether all that the body does is to hand back something that already exists."""
+    harmless = ("RESUME", "NOP", "COPY_FREE_VARS", "RETURN_", "POP_TOP")
+    loads = ("LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
+    return all(op.opname.startswith(harmless + loads) for op in dis.get_instructions(function))
+
+
+def reaches_a_model(function: FunctionType) -> bool:
+    """Whether the real tool would have run an agent, as far as its code shows."""
+    seen, queue = {function}, [function]
+    while queue:
+        current = queue.pop()
+        names = names_in(current)
+        if any(needed <= names for needed in _CALLS_A_MODEL):
+            return True
+        if names & _STARTS and any(_RUNS_AN_AGENT.search(name) for name in names):
+            return True
+        for value in referenced_by(current):
+            if framework_of(value) is not None:
+                return True
+            if (inner := body_of(value)) is not None and inner not in seen:
+                seen.add(inner)
+                queue.append(inner)
+    return False

@@ -1,0 +1,1 @@
+"""The three servers of `loopsim serve`: a scenario, a cassette and the gateway."""

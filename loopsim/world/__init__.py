@@ -1,0 +1,1 @@
+"""The private, sealed world that a run lives in."""

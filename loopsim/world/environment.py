@@ -1,0 +1,109 @@
+"""The environment that a target sees: dummy keys, no telemetry, and a scratch home."""
+
+from __future__ import annotations
+
+import os
+import random
+import re
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+
+from loopsim.adapters.frameworks import all_frameworks
+from loopsim.engine.user_code import is_user_file
+
+DUMMY_KEY = "sk-loopsim-dummy-key"
+PROVIDER_KEYS = tuple(
+    f"{provider}_API_KEY"
+    for provider in (
+        *("OPENAI", "AZURE_OPENAI", "AZURE", "ANTHROPIC", "GOOGLE", "GEMINI", "OPENROUTER"),
+        *("GROQ", "DEEPSEEK", "TOGETHER", "FIREWORKS", "MISTRAL", "XAI", "CEREBRAS"),
+    )
+)
+_SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+_KEY_SHAPE = re.compile(r"\b(sk-|AIza|gh[pousr]_|xox[abp]-|hf_)[\w-]{16,}")
+_PROXIES = {"http_proxy", "https_proxy", "all_proxy"}
+_QUIET = {
+    "DO_NOT_TRACK": "1",
+    "ANONYMIZED_TELEMETRY": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Native thread pools would make the process unfit to fork.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+}
+
+
+def secrets_in(environ: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environ.items()
+        if _SECRET_NAME.search(name) and len(value) >= 8 and not value.isdigit()
+    }
+
+
+def sealed_environment(environ: Mapping[str, str], *, reaches_hosts: bool) -> dict[str, str]:
+    """A target that may reach other hosts keeps its secrets for them, but never a model's key."""
+    sealed = {n: v for n, v in environ.items() if reaches_hosts or n.lower() not in _PROXIES}
+    if not reaches_hosts:
+        sealed |= dict.fromkeys(secrets_in(environ), DUMMY_KEY)
+    sealed.pop("ANTHROPIC_AUTH_TOKEN", None)
+    return quiet_environment(sealed | dict.fromkeys(PROVIDER_KEYS, DUMMY_KEY))
+
+
+def quiet_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    """With telemetry off, and the keys left as they are."""
+    sealed = {**environ, **_QUIET}
+    # tiktoken keeps its vocabularies in the real temporary folder, and would fetch them again.
+    sealed.setdefault("DATA_GYM_CACHE_DIR", os.path.join(tempfile.gettempdir(), "data-gym-cache"))
+    for framework in all_frameworks():
+        sealed |= framework.environment
+    return sealed | {"PYTHONHASHSEED": "0"}
+
+
+def redact(text: str) -> str:
+    """The text without keys, such as those that the target loaded from a file of its own."""
+    for value in set(secrets_in(os.environ).values()):
+        text = text.replace(value, "<redacted>")
+    return _KEY_SHAPE.sub("<redacted>", text)
+
+
+def printable(text: str) -> str:
+    """A message that is fit for a report: no keys, and nothing that differs between runs."""
+    text = re.sub(r"[^\s'\"]*loopsim-\w+[/\\]\d{6}", "<scratch>", redact(text))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+
+
+def move_home(folder: Path) -> None:
+    home, temporary = folder / "home", folder / "tmp"
+    home.mkdir()
+    temporary.mkdir()
+    for name in [name for name in os.environ if re.fullmatch(r"XDG_\w+_HOME", name)]:
+        del os.environ[name]
+    os.environ.update(dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(home)))
+    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary)))
+    tempfile.tempdir = str(temporary)
+
+
+_entropy = random.Random()
+_WRAPPERS = ("uuid", "secrets", "random")
+drawn_by_user: deque[bytes] = deque(maxlen=256)  # by which a replay knows a short id for random
+
+
+def _urandom(size: int, /) -> bytes:
+    drawn, frame = _entropy.randbytes(size), sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__") in _WRAPPERS:
+        frame = frame.f_back
+    if size <= 64 and is_user_file(frame.f_code.co_filename):
+        drawn_by_user.append(drawn)
+    return drawn
+
+
+def seed_randomness(seed: object, *, reaches_hosts: bool) -> None:
+    """Make `random` and UUIDs repeat. With a real host in reach, secrets stay truly random."""
+    random.seed(str(seed))
+    _entropy.seed(f"{seed}/entropy")
+    if not reaches_hosts:
+        os.urandom = vars(random)["_urandom"] = _urandom
