@@ -50,7 +50,7 @@ class EventFile:
 
 
 class Recorder:
-    """`halt` ends the run. For a Python target it ends the process, since a loop can swallow anything."""
+    """`halt` ends the run, if need be with its process, since a loop can swallow anything."""
 
     def __init__(
         self,

@@ -75,7 +75,7 @@ class Trials:
         unfair = set(_ABOUT_A_FORCED_STOP if self._may_have_finished(attempt, trace) else ())
         if not all(move.is_plain for move in attempt.opening):
             unfair.add("partial-output")  # what a faulty step leaves behind need not be work
-        # An attempt that the loop leaves before its fault is no use, but nothing is wrong with that.
+        # An attempt that the loop leaves before its fault is no use, but it is not an error.
         left_early = trace.ending and not (cannot_judge(trace) or fault_delivered(scenario, trace))
         asked = Counter(call.role for call in trace.model_calls if call.phase == "cycle")
         return Trial(

@@ -28,7 +28,8 @@ from loopsim.trace import Loaded, Trace
 from loopsim.world.environment import quiet_environment, sealed_environment
 
 _HOME = str(Path(loopsim.__file__).parent.parent)
-_BOOT = f"import sys; sys.path.append({_HOME!r}); from loopsim.runners.python.worker import main; main()"
+_WORKER = "loopsim.runners.python.worker"
+_BOOT = f"import sys; sys.path.append({_HOME!r}); from {_WORKER} import main; main()"
 _SPIN_SECONDS_ONCE_KNOWN = 1.0
 
 
