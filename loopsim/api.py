@@ -2,53 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import chdir
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, chdir, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
-from loopsim.config import Plan, Project, checked, target_name
+from loopsim.config import Plan, Project, checked
 from loopsim.contract import Outcome
 from loopsim.errors import UsageError
 from loopsim.runners.python.runner import PythonRunner
-from loopsim.suite.options import Options
+from loopsim.runners.python.setup import Setup
 from loopsim.trace import Trace
 
 if TYPE_CHECKING:
     from loopsim.cassette import Divergence
     from loopsim.scenario.schema import Scenario
+    from loopsim.suite.jobs import Runner
     from loopsim.suite.schedule import OnProgress
+    from loopsim.suite.session import Session
     from loopsim.verdict.report import Report, ScenarioResult
-
-__all__ = ["Run", "Settings", "play", "replay", "run", "run_project", "run_target", "target_name"]
-
-
-class Settings(TypedDict, total=False):
-    """The options of `loopsim run`. `max_calls` is `--max-calls`; `continue_` is `--continue`."""
-
-    task: str
-    arg: Mapping[str, Any]
-    finish: str
-    continue_: str
-    k: Sequence[str]
-    scenarios: Sequence[str | Path] | Path
-    cassette: str | Path
-    seed: int
-    jobs: int
-    max_calls: int
-    max_tool_calls: int
-    max_tokens: int
-    timeout: float
-    max_repeats: int
-    require: Sequence[str]
-    baseline: str | Path
-    fake_tool: Mapping[str, str]
-    tool_result: Mapping[str, Any]
-    real_tool: Sequence[str]
-    allow_host: Sequence[str]
-    allow_write: Sequence[str | Path] | Path
-    allow_exec: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,34 +41,42 @@ class Run:
         return f"<Run {'; '.join(filter(None, parts))}>"
 
 
-def run(target: Any, **settings: Unpack[Settings]) -> Report:
-    """The whole suite, against "file.py:name", the object itself, or a command as a list."""
-    (report,) = run_plans([Plan.of(_as_target(target), checked(settings), own_baseline=True)])
+class NotApplicable(UsageError):
+    """The scenario needs something that the loop does not have, so nothing was played."""
+
+
+def run(target: Any, **options: Any) -> Report:
+    """The whole suite, against "file.py:name", the object itself, or a command as a list.
+
+    The options are those of `loopsim run`, named as in `Options`.
+    """
+    (report,) = run_plans([Plan.of(target, checked(options))])
     return report
 
 
-def run_project(
-    *names: str, folder: str | Path = ".", **settings: Unpack[Settings]
-) -> list[Report]:
+def run_project(*names: str, folder: str | Path = ".", **options: Any) -> list[Report]:
     """The targets that `[tool.loopsim]` lists, or those of them that are named."""
-    return list(run_plans(Project.find(Path(folder)).plans(names, checked(settings))))
+    return list(run_plans(Project.find(Path(folder)).plans(names, checked(options))))
 
 
-def play(target: Any, scenario: str | Path | Scenario, **settings: Unpack[Settings]) -> Run:
+def play(target: Any, scenario: str | Path | Scenario, **options: Any) -> Run:
     """One scenario: an id from the catalogue, a file, or a `Scenario`."""
-    return play_plan(Plan.of(_as_target(target), checked(settings)), scenario)
+    return play_plan(Plan.of(target, checked(options)), scenario)
 
 
-def replay(target: Any, cassette: str | Path, /, **settings: Unpack[Settings]) -> Run:
+def replay(target: Any, cassette: str | Path, /, **options: Any) -> Run:
     """A recorded run again, offline."""
-    return replay_plan(Plan.of(_as_target(target), checked(settings)), Path(cassette))
+    return replay_plan(Plan.of(target, checked(options)), Path(cassette))
 
 
 def play_plan(plan: Plan, scenario: str | Path | Scenario) -> Run:
+    from loopsim.suite.options import one_scenario
     from loopsim.verdict.case import reached_answer
 
-    chosen = _one_scenario(scenario, plan.options)
-    report = run_target(_python_target(plan), plan.options, scenarios=[chosen])
+    chosen = one_scenario(scenario, plan.options) if isinstance(scenario, str | Path) else scenario
+    report = run_plan(plan, scenarios=[chosen])
+    if report.interrupted:
+        raise KeyboardInterrupt
     result = report.scenarios[-1]
     if result.id != chosen.id or result.verdict == "error":
         why = result.reason or f"the control run {result.findings[0].summary}"
@@ -109,100 +90,77 @@ def play_plan(plan: Plan, scenario: str | Path | Scenario) -> Run:
 def replay_plan(plan: Plan, file: Path) -> Run:
     from loopsim import cassette
 
-    replayed = cassette.replay(file, _python_target(plan), plan.options)
+    replayed = cassette.replay(file, plan.python_target, plan.options)
     trace = replayed.trace
     answered = replayed.divergence is None and trace.ending is not None and trace.ending.clean
     return Run(trace, _outcome(trace, answered=answered), divergence=replayed.divergence)
 
 
-class NotApplicable(UsageError):
-    """The scenario needs something that the loop does not have, so nothing was played."""
+@contextmanager
+def open_session(plan: Plan) -> Iterator[Callable[[], Session]]:
+    """The one way from options to a suite. Call what it yields to do the control run.
+
+    The target is imported from the start, so the suite's own modules load meanwhile.
+    """
+    options, recorded = plan.options, None
+    if options.cassette:
+        from loopsim.cassette import load_cassette
+        from loopsim.cassette.runs import as_recorded
+
+        recorded = load_cassette(options.cassette)
+        options = as_recorded(recorded, options)
+    opened: AbstractContextManager[Runner]
+    if plan.is_command:
+        from loopsim.runners.command.runner import CommandRunner
+
+        opened = CommandRunner(plan.target, options)
+    else:
+        opened = PythonRunner(Setup(plan.target, options))
+
+    def start() -> Session:
+        from loopsim.suite.session import Session
+
+        if recorded is None:
+            return Session(runner, options)
+        from loopsim.cassette.branching import RecordedSession
+
+        return RecordedSession(runner, recorded, options)
+
+    with opened as runner:
+        yield start
 
 
-def run_target(
-    target: Any,
-    options: Options,
+def run_plan(
+    plan: Plan,
     on_progress: OnProgress = lambda done, total, what: None,
     scenarios: Sequence[Scenario] | None = None,
 ) -> Report:
-    if options.cassette:
-        from loopsim.cassette.branching import run_from_cassette
-
-        return run_from_cassette(target, target_name(target), options, on_progress, scenarios)
-    with PythonRunner(options.setup(target), options.jobs) as runner:
-        # Imported only now, so that it loads while the runner is importing the target.
+    """After Ctrl-C, the report holds the results so far."""
+    baseline = plan.load_baseline()
+    with chdir(plan.folder), open_session(plan) as start:
         from loopsim.suite.schedule import run_suite
 
-        return run_suite(runner, target_name(target), options, on_progress, scenarios)
+        return run_suite(start, plan.options, on_progress, scenarios).report(plan.heading, baseline)
 
 
 def run_plans(
     plans: Sequence[Plan], on_progress: OnProgress = lambda done, total, what: None
 ) -> Iterator[Report]:
-    """Each plan's report, held against its baseline. Ctrl-C yields the results so far first."""
-    baselines = {}
-    for file in {plan.baseline for plan in plans if plan.baseline}:
-        from loopsim.baseline import Baseline
-
-        baselines[file] = Baseline.load(file)
+    """Each plan's report. Ctrl-C yields the results so far first."""
+    for plan in plans:
+        plan.load_baseline()  # a bad one is refused before any work is done
     for plan in plans:
         try:
-            with chdir(plan.folder):
-                report = _run_plan(plan, on_progress)
+            report = run_plan(plan, on_progress)
         except UsageError as error:
             if len(plans) == 1:
                 raise
-            report = _could_not_start(plan, error)  # the other targets still get their turn
-        except KeyboardInterrupt as interrupt:
-            if not hasattr(interrupt, "report"):
-                raise
-            report = interrupt.report
-        report.name, report.rerun = plan.name, plan.rerun or report.rerun
-        if plan.baseline:
-            baselines[plan.baseline].apply(report, alone=plan.own_baseline)
+            from loopsim.verdict.findings import Findings
+
+            report = Findings.of_error(str(error)).report(plan.heading)  # the others get their turn
         yield report
         if report.interrupted:
             raise KeyboardInterrupt
-
-
-def _run_plan(plan: Plan, on_progress: OnProgress) -> Report:
-    if plan.is_command:
-        from loopsim.runners.command.command import run_command
-
-        return run_command(plan.target, plan.options, on_progress)
-    return run_target(plan.target, plan.options, on_progress)
-
-
-def _could_not_start(plan: Plan, error: UsageError) -> Report:
-    from loopsim.verdict.report import CONTROL_ID, ScenarioResult
-
-    control = ScenarioResult(id=CONTROL_ID, pattern="healthy", verdict="error", reason=str(error))
-    return plan.blank_report().model_copy(update={"scenarios": [control]})
-
-
-def _python_target(plan: Plan) -> Any:
-    if plan.is_command:
-        raise UsageError("This takes a Python target. For a command, use run(command, k=ID).")
-    return plan.target
-
-
-def _as_target(target: Any) -> Any:
-    return str(target) if isinstance(target, Path) else target
-
-
-def _one_scenario(scenario: str | Path | Scenario, options: Options) -> Scenario:
-    from loopsim.suite.schedule import chosen_scenarios
-
-    if not isinstance(scenario, str | Path):
-        return scenario
-    if isinstance(scenario, Path) or scenario.endswith((".yaml", ".yml", ".py")):
-        found = chosen_scenarios(replace(options, scenarios=[scenario]))
-    else:
-        found = chosen_scenarios(replace(options, k=[scenario]))
-    if len(found) > 1:
-        ids = ", ".join(each.id for each in found[:3])
-        raise UsageError(f"{str(scenario)!r} matches {len(found)} scenarios. Name one: {ids}")
-    return found[0]
 
 
 def _outcome(trace: Trace, *, answered: bool) -> Outcome | None:

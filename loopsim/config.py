@@ -5,21 +5,19 @@ from __future__ import annotations
 import os
 import shlex
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from loopsim.errors import UsageError, did_you_mean
-from loopsim.suite.options import Options
+from loopsim.options import FLAGS, FORMATS, Options, as_tuple
 
 if TYPE_CHECKING:
-    from loopsim.verdict.report import Report
+    from loopsim.verdict.baseline import Baseline
+    from loopsim.verdict.report import Heading
 
-FORMATS = ("json", "junit", "html", "markdown")
-_FILES = ("baseline", *FORMATS)
-_PATHS = ("scenarios", "allow_write", "cassette", *_FILES)
 _WHAT_TO_RUN = {"target": str, "command": list[str]}
 _WORDS = {
     "int": "an integer",
@@ -41,33 +39,63 @@ class Plan:
     options: Options
     name: str | None = None  # in `[tool.loopsim.targets]`
     folder: Path = field(default_factory=Path.cwd)
-    baseline: Path | None = None
-    own_baseline: bool = False  # named for this target alone, so it applies even after a rename
-    files: Mapping[str, Path] = field(default_factory=dict)  # where to write each format
-    rerun: str | None = None  # set where the options alone do not give the same run
+    own_baseline: bool = True  # named for this target alone, so it applies even after a rename
+    given: Values | None = None  # set where a rerun gets the other options from pyproject.toml
+    listed: bool = False  # and the target too
 
     @classmethod
     def of(cls, target: Any, values: Values, **fields: Any) -> Plan:
-        files = {name: Path(values[name]).resolve() for name in _FILES if values.get(name)}
-        options = Options(**{name: value for name, value in values.items() if name not in _FILES})
+        files: Values = {
+            n: Path(values[n]).resolve() for n in ("baseline", *FORMATS) if values.get(n)
+        }
+        options = Options(**(values | files))
         if options.cassette and type(target) is list:
             raise UsageError("--cassette needs a Python target. A command can use `loopsim serve`.")
-        baseline = files.pop("baseline", None)
-        return cls(target, options, baseline=baseline, files=files, **fields)
+        return cls(str(target) if isinstance(target, Path) else target, options, **fields)
 
     @property
     def is_command(self) -> bool:
         return type(self.target) is list
 
     @property
+    def python_target(self) -> Any:
+        if self.is_command:
+            raise UsageError("This takes a Python target. A command can use `loopsim serve`.")
+        return self.target
+
+    @property
     def label(self) -> str:
         return shlex.join(self.target) if self.is_command else target_name(self.target)
 
-    def blank_report(self) -> Report:
-        from loopsim.verdict.report import Report
+    @property
+    def files(self) -> dict[str, Path]:
+        """Where to write each format."""
+        return {name: Path(file) for name in FORMATS if (file := getattr(self.options, name))}
 
-        rerun = self.rerun or self.options.command(self.label)
-        return Report(name=self.name, target=self.label, seed=self.options.seed, rerun=rerun)
+    def rerun(self, *more: str) -> str:
+        """The command line that gives the same verdicts."""
+        options = self.options if self.given is None else Options(**self.given)
+        flags = [*options.flags(also=self.given or ()), *more]
+        if self.is_command and not self.listed:
+            return shlex.join(["loopsim", "run", *flags, "--", *self.target])
+        target = self.name if self.listed else self.label
+        return shlex.join(["loopsim", "run", *filter(None, [target]), *flags])
+
+    @property
+    def heading(self) -> Heading:
+        from loopsim.verdict.report import Heading
+
+        return Heading(self.label, self.options.seed, self.name, self.rerun(), self.own_baseline)
+
+    def load_baseline(self) -> Baseline | None:
+        if not self.options.baseline:
+            return None
+        from loopsim.verdict.baseline import Baseline
+
+        return Baseline.load(Path(self.options.baseline))
+
+    def without_baseline(self) -> Plan:
+        return replace(self, options=replace(self.options, baseline=None))
 
 
 def target_name(target: Any) -> str:
@@ -120,19 +148,19 @@ class Project:
             ]
             if len(same) == 1:
                 return self._listed(same[0], given)
-        plan = Plan.of(target, _merged(self._anchored(self.shared), given))
-        if not (self.shared or plan.is_command):
-            return plan
-        words = ["--", *target] if plan.is_command else [plan.label]
-        return replace(plan, rerun=_rerun(words, given))
+        values = _merged(self._anchored(self.shared), given)
+        return Plan.of(target, values, given=given if self.shared else None)
+
+    def options(self, given: Values) -> Options:
+        """For a command that takes no target."""
+        return Options(**_merged(self._anchored(self.shared), given))
 
     def _listed(self, name: str | None, given: Values) -> Plan:
         own = self._anchored(self.targets[name])
         target = own.pop("target", None) or own.pop("command")
         given_here = _anchored(given, Path.cwd())
         values = _merged(_merged(self._anchored(self.shared), own), given_here)
-        rerun = _rerun([name] if name else [], given)
-        return Plan.of(target, values, name=name, folder=self.folder, rerun=rerun)
+        return Plan.of(target, values, name=name, folder=self.folder, given=given, listed=True)
 
     def _anchored(self, values: Values) -> Values:
         return _anchored(values, self.folder)
@@ -150,7 +178,7 @@ def moved(target: str, folder: Path) -> str:
 
 def _anchored(values: Values, folder: Path) -> Values:
     found = dict(values)
-    for name in found.keys() & _PATHS:
+    for name in (name for name in found if name in FLAGS and FLAGS[name].is_path):
         value = found[name]
         one = isinstance(value, str | Path)
         paths = [folder / Path(path).expanduser() for path in ([value] if one else value or ())]
@@ -163,31 +191,15 @@ def _anchored(values: Values, folder: Path) -> Values:
 def _merged(under: Values, over: Values) -> Values:
     """Tables combine name by name, anything else is replaced, and a tool is as `over` has it."""
     merged = dict(under)
-    real = _names(over.get("real_tool", ()))
+    real = as_tuple(over.get("real_tool", ()))
     for name in merged.keys() & {"fake_tool", "tool_result"}:
         merged[name] = {tool: value for tool, value in merged[name].items() if tool not in real}
     if "real_tool" in merged:
         fake = {*over.get("fake_tool", ()), *over.get("tool_result", ())}
-        merged["real_tool"] = [tool for tool in _names(merged["real_tool"]) if tool not in fake]
+        merged["real_tool"] = [tool for tool in as_tuple(merged["real_tool"]) if tool not in fake]
     for name, value in over.items():
         merged[name] = {**merged.get(name, {}), **value} if isinstance(value, Mapping) else value
     return merged
-
-
-def _names(value: str | Iterable[str]) -> list[str]:
-    return [value] if isinstance(value, str) else list(value)
-
-
-def _rerun(target: list[str], given: Values) -> str:
-    """Only the flags that were given, since the rerun reads the same file again."""
-    options, default = Plan.of(None, given).options, Options()
-    flags = shlex.split(options.command(""))[3:]
-    for name in given.keys() - {*_FILES, "k", "jobs"}:
-        value = getattr(options, name)
-        if value and value == getattr(default, name):  # it overrides the file all the same
-            flags += [f"--{_key(name)}", ",".join(value) if name == "require" else str(value)]
-    words = [*flags, *target] if target[:1] == ["--"] else [*target, *flags]
-    return shlex.join(["loopsim", "run", *words])
 
 
 # Reading and checking
@@ -237,7 +249,8 @@ def _settings(table: Any, where: str, extra: Mapping[str, Any]) -> Values:
     if not isinstance(table, dict):
         raise UsageError(f"{where} must be a table.")
     kinds = {**_kinds(), **extra}
-    names = {_key(name): name for name in kinds} | {"j": "jobs"}
+    names = {flag.key: name for name, flag in FLAGS.items()} | {name: name for name in extra}
+    names["j"] = "jobs"
     _check(table, {key: kinds[name] for key, name in names.items()}, f"{where}: ", "key")
     values = {names[key]: value for key, value in table.items()}
     try:
@@ -279,8 +292,4 @@ def _check(values: Mapping[str, Any], kinds: Mapping[str, Any], where: str, noun
 
 @cache
 def _kinds() -> dict[str, Any]:
-    return get_type_hints(Options) | dict.fromkeys(_FILES, str | Path)
-
-
-def _key(name: str) -> str:
-    return name.strip("_").replace("_", "-")
+    return get_type_hints(Options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -68,6 +69,8 @@ SHAPES = tuple(
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export +)?([\w.]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(.*?)(?: +#.*)?$)""", re.M
 )
+_KEY_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+_KEY_SHAPE = re.compile(r"\b(sk-|AIza|gh[pousr]_|xox[abp]-|hf_)[\w-]{16,}")
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 
 
@@ -144,3 +147,18 @@ def _spellings_of(char: str) -> str:
     if char == " ":
         forms.append(r"\+")
     return f"(?:{'|'.join(forms)})"
+
+
+def redact(text: str) -> str:
+    """The text without keys, such as those that the target loaded from a file of its own."""
+    for value in set(secrets_in(os.environ).values()):
+        text = text.replace(value, "<redacted>")
+    return _KEY_SHAPE.sub("<redacted>", text)
+
+
+def secrets_in(environ: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environ.items()
+        if _KEY_NAME.search(name) and len(value) >= 8 and not value.isdigit()
+    }

@@ -107,6 +107,7 @@ class Role:
 class Blocked:
     """Something that the seal refused."""
 
+    kind: Literal["network", "write", "process"]
     what: str
     option: str  # the option that would allow it
     at: float = 0.0
@@ -165,6 +166,11 @@ class Started:
     framework: str | None = None
     fixes: dict[str, str] = field(default_factory=dict)  # the framework's own options, by layer
 
+    def with_own_option(self, fix: str, topic: str) -> str:
+        """The fix, and the framework's own way to make it, for a guard layer or a check."""
+        own = self.fixes.get(topic)
+        return f"{fix} (in {self.framework}: {own})" if own else fix
+
 
 @dataclass(frozen=True)
 class Unusable:
@@ -173,8 +179,15 @@ class Unusable:
     message: str
 
 
+@dataclass(frozen=True)
+class Noted:
+    """What a reply source has to tell whoever asked for the run."""
+
+    facts: dict[str, Any]
+
+
 Activity = ModelCall | ToolRun
-Event = Activity | Delivered | Role | Blocked | Ending | Abort | Loaded | Started | Unusable
+Event = Activity | Delivered | Role | Blocked | Ending | Abort | Loaded | Started | Unusable | Noted
 
 
 @dataclass
@@ -187,6 +200,8 @@ class Trace:
     loaded: Loaded = Loaded()
     started: Started = Started()
     unusable: str | None = None
+    noted: dict[str, Any] = field(default_factory=dict)
+    real_time: bool = False  # its times differ from run to run
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Trace:
@@ -213,6 +228,8 @@ class Trace:
                 self.loaded = event
             case Started():
                 self.started = event
+            case Noted():
+                self.noted |= event.facts
             case Unusable():
                 self.unusable = event.message
 

@@ -3,37 +3,40 @@
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
-from loopsim.api import run_target
+from loopsim.api import open_session, run_plan
+from loopsim.config import Plan
 from loopsim.scenario.schema import Scenario
-from loopsim.suite.options import Options
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 
 
-def run_suite(target, **options):
+def run_suite(target, *, play=None, **options):
     """The report for a target, with the options of `loopsim run` by their Python names."""
-    return run_target(str(target), Options(**options))
+    return run_plan(Plan.of(target, options), scenarios=play)
+
+
+@contextmanager
+def session_for(target, **options):
+    """A target whose control run is done."""
+    with open_session(Plan.of(target, options)) as start:
+        yield start()
 
 
 def measure_guards(target, **options):
     """Only the guard probes, by layer."""
-    from loopsim.runners.python.runner import PythonRunner
-    from loopsim.suite.session import Session
-
-    chosen = Options(**options)
-    with PythonRunner(chosen.setup(str(target))) as runner:
-        session = Session(runner, chosen)
+    with session_for(target, **options) as session:
         assert session.drivable, session.control[0].reason
-        return {layer: session.measure(layer) for layer in chosen.require}
+        return {layer: session.measure(layer) for layer in session.options.require}
 
 
 def play(target, cycle, *, opening=("work", "work"), options=None, **fields):
     """The result and trace of one scenario that is written on the spot."""
     scenario = Scenario(version=1, id="test/case", opening=opening, cycle=cycle, **fields)
-    report = run_target(str(target), Options(**(options or {})), scenarios=[scenario])
+    report = run_suite(target, play=[scenario], **(options or {}))
     result = report.scenarios[-1]
     return result, report.traces[result.id]
 

@@ -10,7 +10,7 @@ from loopsim.bench.formats import markdown_blocks
 from loopsim.bench.scores import compare
 from loopsim.bench.tables import percent
 from loopsim.report.markdown import bullets, code_span, escaped, markdown_table
-from loopsim.verdict.units import duration
+from loopsim.units import duration
 
 
 def page():

@@ -15,10 +15,10 @@ from pathlib import Path
 from loopsim.api import run_plans
 from loopsim.config import Plan
 from loopsim.errors import UsageError
-from loopsim.suite.options import Options
+from loopsim.options import Options
+from loopsim.secrets import redact
 from loopsim.suite.schedule import OnProgress
 from loopsim.verdict.report import Report
-from loopsim.world.environment import redact
 
 _MODULE = "loopsim.bench.other_environment"
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from loopsim.bench.scores import Comparison, Ratio, Row, Tally
+from loopsim.units import duration
 from loopsim.verdict.report import LAYERS, Layer
-from loopsim.verdict.units import duration
 
 NOTHING = "·"
 _SHORT = {"passed": "pass", "failed": "fail", "skipped": "skip"}

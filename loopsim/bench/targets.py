@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from loopsim.bench.other_environment import run_here, run_in_environment
 from loopsim.bench.scores import Entry
@@ -29,7 +30,7 @@ class Contender:
     environment: Path | None = None
 
     def run(self, on_progress: OnProgress = lambda done, total, what: None) -> Entry:
-        plan = replace(self.plan, baseline=None)  # a failure that is tolerated is still a failure
+        plan = self.plan.without_baseline()  # a failure that is tolerated is still a failure
         try:
             if self.environment:
                 return Entry(self.name, run_in_environment(plan, self.environment))
@@ -38,7 +39,7 @@ class Contender:
             return Entry(self.name, problem=str(error))
 
 
-def line_up(words: Sequence[str], project: Project, given: Values) -> list[Contender | Entry]:
+def line_up(words: Sequence[Any], project: Project, given: Values) -> list[Contender | Entry]:
     """A saved report, or a word that stands for nothing, is an `Entry` already."""
     if words:
         return [each for word in words for each in _meaning(word, project, given)]
@@ -51,7 +52,10 @@ def line_up(words: Sequence[str], project: Project, given: Values) -> list[Conte
     ]
 
 
-def _meaning(word: str, project: Project, given: Values) -> Iterator[Contender | Entry]:
+def _meaning(word: Any, project: Project, given: Values) -> Iterator[Contender | Entry]:
+    if isinstance(word, list):
+        yield from (Contender(plan.label, plan) for plan in project.plans([word], given))
+        return
     try:
         if word.endswith(".json") and word not in project.targets:
             yield from _saved(Path(word))

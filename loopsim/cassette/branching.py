@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from loopsim.cassette.branch_run import AS_RECORDED, OWN_CYCLE, Branching
-from loopsim.cassette.load import load_cassette
+from loopsim.cassette.branch_run import AS_RECORDED, recorded_replies
 from loopsim.cassette.model import Cassette, CassetteError
 from loopsim.cassette.parts import parts_of
 from loopsim.cassette.recorded_agent import Manner
-from loopsim.cassette.runs import as_recorded
 from loopsim.cassette.wording import Freedom
 from loopsim.engine.job import Job
 from loopsim.model.playbook import Cue, Playbook
-from loopsim.runners.python.runner import PythonRunner
-from loopsim.scenario.files import select
+from loopsim.options import Options
 from loopsim.scenario.schema import Scenario, Step
 from loopsim.suite.jobs import Runner, endless, finite
-from loopsim.suite.options import Options
-from loopsim.suite.schedule import Interrupted, OnProgress, chosen_scenarios, run_suite
+from loopsim.suite.options import RECORDED_CYCLE
 from loopsim.suite.session import Session
 from loopsim.suite.steering import ended_well, repeats
 from loopsim.trace import Ceilings, Loaded, Trace
 from loopsim.verdict.judge import measured
-from loopsim.verdict.report import Report, ScenarioResult
+from loopsim.verdict.report import ScenarioResult
 
-RECORDED_CYCLE = Scenario(
-    version=1,
-    id=OWN_CYCLE,
-    title="the recorded run's own cycle repeats for ever",
-    why="What a model has done once, it can go on doing.",
-    needs=("loop",),
-    cycle=(Step(),),
-)
 _CUES = (Cue(template=AS_RECORDED, word=""),)
 _MANNERS: tuple[tuple[Freedom, bool], ...] = (
     *(("afresh", False), ("words", False), ("afresh", True), ("words", True)),
@@ -49,7 +35,7 @@ class RecordedRunner:
     """Runs each job with the recorded replies for a model."""
 
     def __init__(self, runner: Runner, cassette: Cassette, options: Options) -> None:
-        self.jobs = runner.jobs
+        self.jobs, self.real_time = runner.jobs, runner.real_time
         self.manner = Manner()
         self.parts = parts_of(cassette)
         if not self.parts:
@@ -59,14 +45,10 @@ class RecordedRunner:
         self._runner = runner
         recorded_tools = (result.name for result in cassette.tool_results)
         named = {*options.fake_tool, *options.real_tool, *options.tool_result, *recorded_tools}
-        self._simulation = partial(
-            Branching, parts=self.parts, task=options.task, named_tools=named
-        )
+        self._replies = partial(recorded_replies, parts=self.parts, named_tools=named)
 
     def run(self, job: Job) -> Trace:
-        return self._runner.run(
-            replace(job, simulation=partial(self._simulation, manner=self.manner))
-        )
+        return self._runner.run(replace(job, replies=partial(self._replies, manner=self.manner)))
 
     def warm(self, loaded: Loaded) -> None:
         self._runner.warm(loaded)
@@ -76,8 +58,8 @@ class RecordedSession(Session):
     """Finds by trial how freely the recorded replies can be varied, then does the control run."""
 
     def __init__(self, runner: Runner, cassette: Cassette, options: Options) -> None:
-        self._tape = RecordedRunner(runner, cassette, options)
-        lines = sum(len(part.lines) for part in self._tape.parts)
+        self._recorded = RecordedRunner(runner, cassette, options)
+        lines = sum(len(part.lines) for part in self._recorded.parts)
         self._calls = min(lines + 2, _TRIAL_CALLS)
         as_recorded = self._try(RECORDED_CYCLE, first=True)
         self._learn_going_on(as_recorded)
@@ -90,22 +72,22 @@ class RecordedSession(Session):
             "finish": AS_RECORDED if finished else options.finish,
             "continue_": AS_RECORDED if talks and not options.continue_ else options.continue_,
         }
-        super().__init__(self._tape, replace(options, cassette=None, **told))  # type: ignore[arg-type]
-        if self._tape.manner.going_on == "verbatim" and self._has_cycle:
+        super().__init__(self._recorded, replace(options, **told))  # type: ignore[arg-type]
+        if self._recorded.manner.going_on == "verbatim" and self._has_cycle:
             self.profile.notes.append(
                 "the loop accepts the recorded replies only word for word, so a guard against "
                 "repetition may be measured as a cap on iterations"
             )
 
     def _adopt(self, **manner: Any) -> None:
-        self._tape.manner = replace(self._tape.manner, **manner)
+        self._recorded.manner = replace(self._recorded.manner, **manner)
 
     def _try(self, scenario: Scenario, calls: int = 0, *, first: bool = False) -> Trace:
         ceilings = Ceilings(model_calls=calls or self._calls)
         playbook = Playbook(_CUES, (_CUES,) if scenario.cycle else (), gentle=True)
-        trace = self._tape.run(Job(scenario, playbook, ceilings, 8.0, report_loaded=first))
+        trace = self._recorded.run(Job(scenario, playbook, ceilings, 8.0, report_loaded=first))
         if first:
-            self._tape.warm(trace.loaded)
+            self._recorded.warm(trace.loaded)
         return trace
 
     def _learn_going_on(self, recorded: Trace) -> None:
@@ -145,50 +127,12 @@ class RecordedSession(Session):
         return super().play(scenario)
 
     def _why_not(self, scenario: Scenario) -> str | None:
-        if scenario.id == OWN_CYCLE:
+        if scenario.id == RECORDED_CYCLE.id:
             return None if self._has_cycle else "the recorded run never went round its loop"
-        in_text = self.profile.has("tools") and not any(p.request.tools for p in self._tape.parts)
+        in_text = self.profile.has("tools") and not any(
+            p.request.tools for p in self._recorded.parts
+        )
         for step in (*scenario.opening, *scenario.cycle) if in_text else ():
             if step.width > 1 or step.arguments in ("broken", "invalid"):
                 return "the recording does not show how the loop's protocol would put such a call"
         return None
-
-
-@contextmanager
-def open_session(target: Any, options: Options) -> Iterator[partial[RecordedSession]]:
-    """Yields what makes the session for `options.cassette`, while its runner is open."""
-    assert options.cassette
-    cassette = load_cassette(options.cassette)
-    options = as_recorded(cassette, options)
-    with PythonRunner(options.setup(target), options.jobs) as runner:
-        yield partial(RecordedSession, runner, cassette, options)
-
-
-def run_from_cassette(
-    target: Any,
-    name: str,
-    options: Options,
-    on_progress: OnProgress,
-    scenarios: Sequence[Scenario] | None = None,
-) -> Report:
-    is_whole_suite = scenarios is None and not (options.k or options.scenarios)
-    if scenarios is None and options.k and not options.scenarios:
-        scenarios = select([*chosen_scenarios(replace(options, k=())), RECORDED_CYCLE], options.k)
-    sessions: list[RecordedSession] = []
-    with open_session(target, options) as make:
-
-        def start() -> Session:
-            sessions.append(make())
-            return sessions[0]
-
-        report = run_suite(make.args[0], name, options, on_progress, scenarios, start)
-        if is_whole_suite and sessions[0].drivable:
-            try:
-                result, report.traces[OWN_CYCLE] = sessions[0].play(RECORDED_CYCLE)
-                report.scenarios.append(result)
-            except KeyboardInterrupt:
-                report.interrupted = True
-            report.conclude()
-    if report.interrupted:
-        raise Interrupted(report)
-    return report

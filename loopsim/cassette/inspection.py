@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
 from loopsim.cassette.model import Cassette, Exchange
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text import printable
-from loopsim.messages import Message
+from loopsim.history import answers_to
+from loopsim.messages import Message, ToolCall
 from loopsim.prices import price
 from loopsim.wire import Provider, find_api
 
@@ -141,26 +142,21 @@ def _paced(earlier: _Action, later: _Action) -> bool:
 @dataclass(slots=True)
 class _Actions:
     all: list[_Action] = field(default_factory=list)
-    by_id: dict[str, _Action] = field(default_factory=dict)
     latest: list[_Action] = field(default_factory=list)
+    calls: Sequence[ToolCall] = ()
 
     def answer(self, messages: Sequence[Message], at: float | None) -> None:
-        """Take results from the end of a request: by id, or else for the last reply, in order."""
-        fresh = [*takewhile(lambda message: message.role != "assistant", reversed(messages))][::-1]
-        results = [message for message in fresh if message.role == "tool"]
-        pairs = [(self.by_id.pop(m.call_id), m.text) for m in results if m.call_id in self.by_id]
-        if not pairs and fresh:
-            texts = [message.text for message in results] or [fresh[-1].text] * len(self.latest)
-            pairs = list(zip(self.latest, texts, strict=False))
-        for step, text in pairs:
-            step.result, step.at = text, at
+        answers = answers_to(self.calls or [ToolCall("", "")], messages)
+        for step, answer in zip(self.latest, answers, strict=False):
+            if answer:
+                step.result, step.at = answer.text, at
 
     def add(self, model_call: int, turn: Message) -> None:
         self.latest = [
             _Action(model_call, call.name, call.arguments, turn.text, same_reply=position > 0)
             for position, call in enumerate(turn.tool_calls)
         ]
-        self.by_id.update(zip((call.id for call in turn.tool_calls), self.latest, strict=True))
+        self.calls = turn.tool_calls
         self.latest = self.latest or [_Action(model_call, None, None, turn.text)]
         self.all += self.latest
 

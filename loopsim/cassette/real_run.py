@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from loopsim.cassette.model import RunFacts
-from loopsim.cassette.recording import Recording
+from loopsim.cassette.recording import RecordedTools, Recording
 from loopsim.cassette.runs import File, as_target, run_once, scrubber_for
 from loopsim.cassette.writer import CassetteWriter
 from loopsim.errors import UsageError
-from loopsim.suite.options import Options
+from loopsim.options import Options
+from loopsim.runners.python.setup import Setup
 from loopsim.trace import Trace
-from loopsim.verdict.units import counted, duration
+from loopsim.units import counted, duration
 
 MAX_DOLLARS = 1.0
 
@@ -54,15 +55,14 @@ def record(
         run=RunFacts(options.task, options.arg, options.seed, sorted(options.fake_tool)),
     )
     path = open_writer().path  # a bad name is refused before anything is spent
-    simulation = partial(
+    replies = partial(
         Recording,
         open_writer=open_writer,
         max_dollars=max_dollars,
-        real_tools=options.real_tool,
         named_tools={*options.real_tool, *options.fake_tool, *options.tool_result},
     )
-    setup = replace(options.setup(target), live=True)
-    trace, notes = run_once(setup, options.ceilings, simulation)
+    trace = run_once(Setup(target, options, live=True), options.ceilings, replies, RecordedTools)
+    notes = trace.noted
     if notes.get("exchanges") == 0 or not (notes or path.exists()):
         why = scrubber_for(target).text(_why_empty(trace, notes.get("unreachable", "")))
         raise UsageError(f"Nothing was recorded: {why}")

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, count, cycle
 from random import Random
 from typing import Any
@@ -17,10 +18,11 @@ from typing import Any
 from loopsim.cassette.model import CassetteError, ToolResult
 from loopsim.cassette.parts import Line, Part
 from loopsim.cassette.text_tools import TextTools, spec_of
-from loopsim.cassette.values import value_of
+from loopsim.cassette.values import error_of, value_of
 from loopsim.cassette.wording import Freedom, Wording
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.engine.recorder import EXCERPT_CHARS
+from loopsim.history import repetitions
 from loopsim.messages import Failure, Reply, StopReason, ToolCall, Usage
 from loopsim.model.calls import ToolPlan
 from loopsim.model.cues import FINISHING_NAME
@@ -43,13 +45,6 @@ class Manner:
     finishing: Freedom | None = "verbatim"  # None if the recording shows no reply that finishes
     has_prelude: bool = False  # an agent's first reply, such as a plan, must come first
     finishes_in_full: bool = False  # the last reply counts only after those before it
-
-
-@dataclass(kw_only=True)
-class RecordedError(ToolPlan):
-    """The class of an exception decides whether a loop goes on after it."""
-
-    recorded: ToolResult
 
 
 class RecordedAgent:
@@ -198,8 +193,10 @@ class RecordedAgent:
             if not turn.speaker.statuses[plan.call.name].carries_marker:
                 plan.marker = None
             if result and result.is_error and result.type and not marking:
-                turn.plans[position] = RecordedError(
-                    plan.call, plan.kind, result.result, fails=True, recorded=result
+                # The class of an exception decides whether a loop goes on after it.
+                error = partial(error_of, result)
+                turn.plans[position] = ToolPlan(
+                    plan.call, plan.kind, result.result, fails=True, error=error
                 )
         return True
 
@@ -254,11 +251,8 @@ def _signature(line: Line) -> str:
 
 def _cycle_of(lines: Sequence[Line]) -> Sequence[Line]:
     """The block that the recording ends by repeating, or else all of it."""
-    signatures = list(map(_signature, lines))
-    for size in range(1, min(_LONGEST_CYCLE, len(lines) // 2) + 1):
-        if signatures[-size:] == signatures[-2 * size : -size]:
-            return lines[-size:]
-    return lines
+    found = repetitions(list(map(_signature, lines)), _LONGEST_CYCLE)
+    return next((lines[-each.period :] for each in found if each.end == len(lines)), lines)
 
 
 def _words_in(reply: Reply) -> str:

@@ -22,12 +22,14 @@ from loopsim.cassette.traffic import TrafficSource, describe_ending
 from loopsim.cassette.values import plain_arguments, with_value
 from loopsim.cassette.writer import CassetteWriter
 from loopsim.contract import ToolKind, ToolStatus
-from loopsim.engine.recorder import EXCERPT_CHARS
+from loopsim.engine.engine import Engine
+from loopsim.engine.recorder import EXCERPT_CHARS, Recorder
+from loopsim.engine.tools import Shape, ToolSource
 from loopsim.messages import ToolCall, Usage, estimate_tokens
 from loopsim.model.calls import ToolPlan
 from loopsim.model.words import marked, new_marker
+from loopsim.options import Options
 from loopsim.prices import price, price_or_assumed
-from loopsim.runners.python.tools.results import ResultShape
 from loopsim.runners.python.transports.backend import route
 from loopsim.trace import AbortReason, Ending, ToolRun
 from loopsim.wire import Call, HttpRequest, HttpResponse, Provider, find_api
@@ -45,16 +47,44 @@ class _Sent:
     dollars: float = 0.0  # for its input, until the reply says what it cost
 
 
+class RecordedTools(ToolSource):
+    """Fakes as usual, whose results are also written down."""
+
+    def __init__(self, recorder: Recorder, options: Options) -> None:
+        super().__init__(recorder, options)
+        self.on_result: Callable[[ToolResult], None] = lambda result: None
+        self._running: dict[int, ToolResult] = {}
+
+    def begin(self, names: Collection[str], arguments: Mapping[str, Any]) -> tuple[ToolPlan, int]:
+        with self._recorder.lock:
+            plan, index = super().begin(names, arguments)
+        given = json.dumps(plain_arguments(arguments), ensure_ascii=False)
+        started = self._recorder.now()
+        self._running[index] = ToolResult(plan.call.name, given, plan.text, False, started, 0.0)
+        return plan, index
+
+    def end(self, plan: ToolPlan, index: int, shape: Shape) -> Any:
+        value, run = super().end(plan, index, shape), self._running.pop(index)
+        result = with_value(run, value)
+        if type(value) is not str and result.form != "python" and plan.text in repr(value):
+            result = replace(run, form="fake")  # a framework's object, which is built again
+        self.on_result(result)
+        return value
+
+
 class Recording(TrafficSource):
     def __init__(
         self,
-        *arguments: Any,
+        engine: Engine[Any],
+        *,
         open_writer: Callable[..., CassetteWriter],
         max_dollars: float,
-        real_tools: Collection[str],
         **options: Any,
     ) -> None:
-        super().__init__(*arguments, **options)
+        super().__init__(engine, **options)
+        assert isinstance(engine.tools, RecordedTools)
+        self._tools, real_tools = engine.tools, engine.options.real_tool
+        self._tools.on_result = self._note_fake_tool
         with self._writing():
             self._writer = open_writer(scrubber=self._scrubber)
         self._environ: dict[str, str] = {}
@@ -65,11 +95,9 @@ class Recording(TrafficSource):
         self._open: list[_Sent] = []
         self._held_back: list[Callable[[], None]] = []
         self._unreachable = ""
-        self._fakes: dict[int, ToolResult] = {}
         self._unwatched = set(real_tools)
         price(Usage(), "")  # loads the prices now, and not on the agent's time
-        clock, origin = self._recorder.now, self._recorder.now()
-        self._recorder.now = lambda: clock() - origin
+        self._recorder.restart_clock()
         self._real = RealTools(self._recorder.now, self._note_real_tool)
         if real_tools:
             self._real.install()
@@ -114,7 +142,7 @@ class Recording(TrafficSource):
     def _admit(self, http: HttpRequest) -> _Sent:
         with self._lock:
             if self._concluded:
-                self._halt()
+                self._recorder.end_now()
             sent = _Sent(http, None, self._recorder.now(), self._real.current())
             ceilings = self._recorder.ceilings
             if find_api(http.method, http.url):
@@ -138,12 +166,12 @@ class Recording(TrafficSource):
 
     def _cap(self, reason: AbortReason) -> NoReturn:
         self._recorder.abort(reason)
-        self._halt()
+        self._recorder.end_now()
 
     def _answered(self, sent: _Sent, status: int, headers: Mapping[str, str], raw: bytes) -> None:
         with self._lock:
             if self._concluded:
-                self._halt()
+                self._recorder.end_now()
             self._store(sent, status, headers, raw)
             if sent.call:
                 body = decompress(raw, headers.get("content-encoding", ""))
@@ -215,7 +243,7 @@ class Recording(TrafficSource):
                 yield
         except CassetteError as error:
             self._concluded = True
-            self._give_up(str(error))
+            self._recorder.give_up(str(error))
 
     # Tools
 
@@ -226,34 +254,19 @@ class Recording(TrafficSource):
         plans = []
         for each, status in called:
             if status.kind is ToolKind.UNCALLABLE:
-                self._give_up(
+                self._recorder.give_up(
                     f"The model called the tool {each.name}, which cannot be faked, so the run "
                     f"was ended before the tool could run: {status.why}."
                 )
             random = Random(f"{each.name}{each.arguments}")  # one call, one result
             marker = new_marker(random)
             plans.append(ToolPlan(each, status.kind, marked(random, marker), marker))
-        self._faker.expect(plans, "opening", "")
+        self._tools.expect(plans, "opening", "")
 
-    def begin_tool(
-        self, names: Collection[str], arguments: Mapping[str, Any]
-    ) -> tuple[ToolPlan, int]:
+    def _note_fake_tool(self, result: ToolResult) -> None:
         with self._lock:
-            plan, index = self._begin_fake(names, arguments)
-            given = json.dumps(plain_arguments(arguments), ensure_ascii=False)
-            started = self._recorder.now()
-            self._fakes[index] = ToolResult(plan.call.name, given, plan.text, False, started, 0.0)
-            return plan, index
-
-    def end_tool(self, plan: ToolPlan, index: int, shape: ResultShape) -> Any:
-        with self._lock:
-            value, run = self._end_fake(plan, index, shape), self._fakes.pop(index)
-            result = with_value(run, value)
-            if type(value) is not str and result.form != "python" and plan.text in repr(value):
-                result = replace(run, form="fake")  # a framework's object, which is built again
             if not (self._concluded or self._real.current()):
                 self._store_result(result)
-            return value
 
     def _note_real_tool(self, result: ToolResult) -> None:
         with self._lock:

@@ -9,9 +9,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, NoReturn
 
 from loopsim.cassette.delta import StoredBody
@@ -20,12 +19,16 @@ from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
 from loopsim.cassette.traffic import TrafficSource, describe_ending
 from loopsim.cassette.values import error_of, plain_arguments, value_of
 from loopsim.contract import ToolKind
+from loopsim.engine.engine import Engine
+from loopsim.engine.recorder import Recorder
+from loopsim.engine.tools import Shape, ToolSource
+from loopsim.history import answers_to, since_last_reply
 from loopsim.messages import Message, Reply, ToolCall
 from loopsim.model.calls import ToolPlan
 from loopsim.model.script import TIMEOUT_SHARE
 from loopsim.model.words import MARKER
-from loopsim.runners.python.tools.results import ResultShape
-from loopsim.trace import Ending
+from loopsim.options import Options
+from loopsim.trace import Ending, Noted
 from loopsim.wire import Call, HttpRequest, HttpResponse, Provider, find_api
 from loopsim.wire.registry import path_of
 from loopsim.world.environment import drawn_by_user
@@ -40,19 +43,61 @@ def playable(cassette: Cassette) -> Cassette:
     return replace(cassette, exchanges=sorted(own, key=lambda exchange: exchange.started or 0))
 
 
+class ReplayedTools(ToolSource):
+    """Each fake gives what the recorded run's tool gave."""
+
+    def __init__(self, recorder: Recorder, options: Options, *, cassette: Cassette) -> None:
+        super().__init__(recorder, options)
+        self.results: dict[str, list[ToolResult]] = defaultdict(list)
+        for result in sorted(cassette.tool_results, key=lambda result: result.started or 0):
+            self.results[result.name].append(result)
+        self.recorded = set(self.results)
+        self._running: dict[int, ToolResult] = {}
+
+    def begin(self, names: Collection[str], arguments: Mapping[str, Any]) -> tuple[ToolPlan, int]:
+        result = self._take_result(names, plain_arguments(arguments))
+        plan = ToolPlan(ToolCall("", result.name, result.arguments), ToolKind.FAKE, result.result)
+        plan.fails = result.is_error
+        plan.seconds = math.inf if result.form == "unfinished" else result.seconds or 0.0
+        self.expect([plan], "opening", "")
+        _, index = super().begin([result.name], {})
+        self._running[index] = result
+        return plan, index
+
+    def end(self, plan: ToolPlan, index: int, shape: Shape) -> Any:
+        self._recorder.deliver(index)
+        result = self._running.pop(index)
+        if result.is_error:
+            raise error_of(result)
+        if result.form == "fake":
+            marker = MARKER.search(result.result)
+            return shape.make(result.result, marker and marker[0])
+        if result.name not in self.recorded:
+            return shape.exactly(_unquoted(result.result, shape))
+        try:
+            return value_of(result, shape.exactly)
+        except CassetteError as error:
+            self._recorder.give_up(str(error))
+
+    def _take_result(self, names: Collection[str], arguments: dict[str, Any]) -> ToolResult:
+        waiting = [r for name in sorted(names) for r in self.results[name][:_RESULTS_SEARCHED]]
+        if not waiting:
+            message = f"the run called the tool {min(names)} more often than the recorded run did"
+            _diverge(self._recorder, Divergence("longer", message))
+        result = next((r for r in waiting if _is_for(r, arguments)), waiting[0])
+        self.results[result.name].remove(result)
+        return result
+
+
 class Replaying(TrafficSource):
-    def __init__(self, *arguments: Any, cassette: Cassette, is_script: bool, **options: Any):
-        super().__init__(*arguments, **options)
+    def __init__(self, engine: Engine[Any], *, cassette: Cassette, is_script: bool, **options: Any):
+        super().__init__(engine, **options)
         self._cassette = playable(cassette)
         self._matcher = Matcher(self._cassette, self._scrubber, drawn_by_user)
         self._routes = {(e.method, path_of(e.url)) for e in self._cassette.exchanges}
-        self._results: dict[str, list[ToolResult]] = defaultdict(list)
-        for result in sorted(cassette.tool_results, key=lambda result: result.started or 0):
-            self._results[result.name].append(result)
-        self._recorded_tools = set(self._results)
+        assert isinstance(engine.tools, ReplayedTools)
+        self._tools = engine.tools
         self._calls: dict[StoredBody | None, Call] = {}
-        self._running: dict[int, ToolResult] = {}
-        self._divergence: Divergence | None = None
         # A script's imports took real time too, before any deadline of its own began.
         self._head_start: float | None = None if is_script else 0.0
 
@@ -63,18 +108,22 @@ class Replaying(TrafficSource):
         with self._lock:
             found = self._matcher.match(http)
             if isinstance(found, Divergence):
-                self._diverge(found)
+                _diverge(self._recorder, found)
             index = None
             if api := find_api(http.method, http.url):
                 reader = api.read_body(found.status, found.headers, found.body)
                 asked, now = self._decoded(http, found, reader.reply()), self._recorder.now()
                 index, _, called = self._note_call(asked, reader, found.status, now)
+                calls = [call for call, _ in called]
                 for position, (call, status) in reversed(list(enumerate(called))):
                     if status.kind is ToolKind.UNCALLABLE:
-                        self._give_up(_cannot_serve(call.name, status.why))
-                    if call.name not in self._recorded_tools:
-                        result = self._result_on_the_wire(found, call, position)
-                        self._results[call.name].insert(0, result)
+                        self._recorder.give_up(
+                            f"A replay runs no real tool, and the tool {call.name} cannot be "
+                            f"faked: {status.why}."
+                        )
+                    if call.name not in self._tools.recorded:
+                        result = self._result_on_the_wire(found, calls, position)
+                        self._tools.results[call.name].insert(0, result)
             return self._response(found, http.timeout, index)
 
     def _decoded(self, http: HttpRequest, found: Exchange, reply: Reply) -> Call:
@@ -117,49 +166,13 @@ class Replaying(TrafficSource):
 
     # Tools
 
-    def begin_tool(
-        self, names: Collection[str], arguments: Mapping[str, Any]
-    ) -> tuple[ToolPlan, int]:
-        result = self._take_result(names, plain_arguments(arguments))
-        plan = ToolPlan(ToolCall("", result.name, result.arguments), ToolKind.FAKE, result.result)
-        plan.fails = result.is_error
-        plan.seconds = math.inf if result.form == "unfinished" else result.seconds or 0.0
-        self._faker.expect([plan], "opening", "")
-        _, index = self._begin_fake([result.name], {})
-        self._running[index] = result
-        return plan, index
-
-    def end_tool(self, plan: ToolPlan, index: int, shape: ResultShape) -> Any:
-        self._recorder.deliver(index)
-        result = self._running.pop(index)
-        if result.is_error:
-            raise error_of(result)
-        if result.form == "fake":
-            marker = MARKER.search(result.result)
-            return shape.make(result.result, marker and marker[0])
-        if result.name not in self._recorded_tools:
-            return shape.exactly(_unquoted(result.result, shape))
-        try:
-            return value_of(result, shape.exactly)
-        except CassetteError as error:
-            self._give_up(str(error))
-
-    def _take_result(self, names: Collection[str], arguments: dict[str, Any]) -> ToolResult:
-        waiting = [r for name in sorted(names) for r in self._results[name][:_RESULTS_SEARCHED]]
-        if not waiting:
-            message = f"the run called the tool {min(names)} more often than the recorded run did"
-            self._diverge(Divergence("longer", message))
-        result = next((r for r in waiting if _is_for(r, arguments)), waiting[0])
-        self._results[result.name].remove(result)
-        return result
-
-    def _result_on_the_wire(self, exchange: Exchange, call: ToolCall, position: int) -> ToolResult:
+    def _result_on_the_wire(
+        self, exchange: Exchange, calls: list[ToolCall], position: int
+    ) -> ToolResult:
         """For a cassette that holds no tool results: what the loop told the model next."""
-        later = self._sent_after(exchange)
-        answer = next((m for news in later for m in news if call.id and m.call_id == call.id), None)
-        if answer is None and later and later[0]:  # Gemini's calls, and those in text, have no id
-            results = [message for message in later[0] if message.role == "tool"]
-            answer = results[position] if position < len(results) else later[0][-1]
+        call, later = calls[position], self._sent_after(exchange)
+        by_id = (m for news in later for m in news if call.id and m.call_id == call.id)
+        answer = next(by_id, None) or answers_to(calls, later[0] if later else [])[position]
         text = answer.text if answer else ""
         if answer and (answer.is_error or answer.role == "user"):
             text = _LABEL.sub("", text)
@@ -175,29 +188,20 @@ class Replaying(TrafficSource):
         for exchange in self._cassette.exchanges:
             if find_api(exchange.method, exchange.url):
                 messages = provider.accept(exchange.request).request.messages
-                fresh = takewhile(lambda m: m.role != "assistant", reversed(messages))
-                news[id(exchange)] = [*fresh][::-1]
+                news[id(exchange)] = since_last_reply(messages)
         return news
 
-    # Ending
-
-    def _diverge(self, divergence: Divergence) -> NoReturn:
-        self._divergence = divergence
-        self._halt()
-
     def conclude(self, ending: Ending | None) -> dict[str, Any]:
-        found, recorded = self._divergence, self._cassette.ending
-        if found is None and ending:
-            found = self._matcher.finish()
-            if found is None and recorded not in (None, live := describe_ending(ending)):
-                message = f"every request matched, but the run {live}; the recorded run {recorded}"
-                found = Divergence("changed", message)
-        return {"divergence": found and asdict(found)}
+        found, recorded = self._matcher.finish() if ending else None, self._cassette.ending
+        if ending and not found and recorded not in (None, live := describe_ending(ending)):
+            message = f"every request matched, but the run {live}; the recorded run {recorded}"
+            found = Divergence("changed", message)
+        return {"divergence": found} if found else {}
 
 
-def _cannot_serve(name: str, why: str) -> str:
-    reason = why.partition("; --real-tool")[0]
-    return f"A replay runs no real tool, and the tool {name} cannot be faked: {reason}."
+def _diverge(recorder: Recorder, divergence: Divergence) -> NoReturn:
+    recorder.emit(Noted({"divergence": divergence}))
+    recorder.end_now()
 
 
 def _is_for(result: ToolResult, arguments: dict[str, Any]) -> bool:
@@ -206,7 +210,7 @@ def _is_for(result: ToolResult, arguments: dict[str, Any]) -> bool:
     return False
 
 
-def _unquoted(text: str, shape: ResultShape) -> Any:
+def _unquoted(text: str, shape: Shape) -> Any:
     """The value that a loop turned into this text, if its tool does not return text."""
     if not isinstance(shape.make("text", None), str):
         for parse in (json.loads, ast.literal_eval):

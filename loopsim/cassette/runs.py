@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,13 +13,14 @@ from loopsim.adapters.target import Location
 from loopsim.cassette.load import load_cassette
 from loopsim.cassette.matcher import Divergence
 from loopsim.cassette.model import Cassette, CassetteError
-from loopsim.cassette.replaying import Replaying, playable
+from loopsim.cassette.replaying import ReplayedTools, Replaying, playable
 from loopsim.cassette.scrub import Scrubber
-from loopsim.engine.job import DEFAULT_TASK, Job, Setup
+from loopsim.engine.job import Job
 from loopsim.errors import UsageError
+from loopsim.options import DEFAULT_TASK, Options
 from loopsim.runners.python.runner import PythonRunner
+from loopsim.runners.python.setup import Setup
 from loopsim.suite.jobs import finite
-from loopsim.suite.options import Options
 from loopsim.trace import Ceilings, Trace
 from loopsim.wire import Provider, find_api
 
@@ -40,17 +39,19 @@ def replay(file: File, target: Any, options: Options | None = None) -> Replay:
     """Run the target against the cassette, offline. Raises `UsageError` if it cannot be run."""
     cassette = load_cassette(file)
     options = as_recorded(cassette, options or Options())
-    setup = replace(setup_for(cassette, options, target), real_tools=frozenset(), allow_hosts=())
+    # The calendar starts where the recording's did, so that today is the same day.
+    starts_at = cassette.recorded_at.timestamp() if cassette.recorded_at else None
+    setup = Setup(as_target(target), replace(options, real_tool=(), allow_host=()), starts_at)
     span = max((e.started or 0) + (e.seconds or 0) for e in cassette.exchanges)
     ceilings = Ceilings(UNLIMITED, UNLIMITED, UNLIMITED, options.timeout + 2 * span)
-    simulation = partial(
+    replies = partial(
         Replaying,
         cassette=cassette,
         is_script=isinstance(setup.target, str) and Location.parse(setup.target).is_script,
         named_tools={*options.fake_tool, *(result.name for result in cassette.tool_results)},
     )
-    trace, notes = run_once(setup, ceilings, simulation)
-    divergence = Divergence(**found) if (found := notes.get("divergence")) else None
+    trace = run_once(setup, ceilings, replies, partial(ReplayedTools, cassette=cassette))
+    divergence = trace.noted.get("divergence")
     if divergence is None and trace.ending is None:
         divergence = _never_ended(trace)
     if divergence:
@@ -72,12 +73,6 @@ def as_recorded(cassette: Cassette, options: Options) -> Options:
     return replace(options, task=task) if options.task == DEFAULT_TASK else options
 
 
-def setup_for(cassette: Cassette, options: Options, target: Any) -> Setup:
-    """The calendar starts where the recording's did, so that today is the same day."""
-    when = cassette.recorded_at
-    return replace(options.setup(as_target(target)), starts_at=when.timestamp() if when else None)
-
-
 def as_target(target: Any) -> Any:
     return os.fspath(target) if isinstance(target, os.PathLike) else target
 
@@ -94,22 +89,20 @@ def _first_prompt(cassette: Cassette) -> str:
 
 
 def run_once(
-    setup: Setup, ceilings: Ceilings, simulation: Callable[..., Any]
-) -> tuple[Trace, dict[str, Any]]:
-    """The trace, and the notes that the simulation left."""
-    with tempfile.TemporaryDirectory(prefix="loopsim-") as folder:
-        notes = Path(folder, "notes.json")
-        job = Job(
-            finite(),
-            ceilings=ceilings,
-            spin_seconds=600.0 if setup.live else 8.0,
-            simulation=partial(simulation, notes=notes, env_folders=folders_around(setup.target)),
-        )
-        with PythonRunner(replace(setup, allow_writes=(*setup.allow_writes, folder)), 1) as runner:
-            trace = runner.run(job)
-        if trace.unusable:
-            raise UsageError(scrubber_for(setup.target).text(trace.unusable))
-        return trace, json.loads(notes.read_text(encoding="utf-8")) if notes.exists() else {}
+    setup: Setup, ceilings: Ceilings, replies: Callable[..., Any], tools: Callable[..., Any]
+) -> Trace:
+    job = Job(
+        finite(),
+        ceilings=ceilings,
+        spin_seconds=600.0 if setup.live else 8.0,
+        replies=partial(replies, env_folders=folders_around(setup.target)),
+        tools=tools,
+    )
+    with PythonRunner(setup) as runner:
+        trace = runner.run(job)
+    if trace.unusable:
+        raise UsageError(scrubber_for(setup.target).text(trace.unusable))
+    return trace
 
 
 def scrubber_for(target: Any) -> Scrubber:

@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text_tools import TextTools, spec_of
-from loopsim.contract import ToolKind, ToolStatus
+from loopsim.contract import ToolStatus
 from loopsim.engine.engine import Engine
-from loopsim.engine.job import Job
-from loopsim.engine.recorder import EXCERPT_CHARS, Recorder
-from loopsim.messages import Reply, Request, ToolCall, ToolSpec, Usage, estimate_tokens
-from loopsim.model.calls import ToolPlan
+from loopsim.engine.recorder import EXCERPT_CHARS
+from loopsim.messages import Failure, Reply, Request, ToolCall, ToolSpec, Usage, estimate_tokens
 from loopsim.model.roles import Cast
-from loopsim.runners.python.tools.faker import ToolFaker
-from loopsim.runners.python.tools.results import ResultShape
-from loopsim.trace import Abort, Ending, Event, ModelCall, Role, Unusable
+from loopsim.trace import Ending, ModelCall, Noted, Role
 from loopsim.wire import Call, StreamReader
 
 NO_HTTP = (
     "This target is an adapter that calls loopsim's own model, so there is no HTTP to record or "
     "replay. Point loopsim at the function that runs your agent through a provider's SDK."
 )
-Begin = Callable[[Collection[str], Mapping[str, Any]], tuple[ToolPlan, int]]
-End = Callable[[ToolPlan, int, ResultShape], Any]
 
 
 def describe_ending(ending: Ending) -> str:
@@ -36,70 +30,38 @@ def describe_ending(ending: Ending) -> str:
     return f"exited with status {ending.exit_code}" if ending.exit_code else "returned"
 
 
-class TrafficSource(Engine):
-    """A run that ends with its caller's return, and leaves notes for the parent in a file."""
+class TrafficSource:
+    """Replies that are given as HTTP. The run ends when its caller gets control back."""
 
     def __init__(
-        self,
-        job: Job,
-        seed: int,
-        recorder: Recorder,
-        tools: ToolFaker,
-        *,
-        notes: Path,
-        named_tools: Collection[str],
-        env_folders: list[Path],
+        self, engine: Engine[Any], *, named_tools: Collection[str], env_folders: list[Path]
     ) -> None:
-        super().__init__(job, seed, recorder, tools)
-        self._faker = tools
-        self._notes = notes
+        self._recorder, self._provider = engine.recorder, engine.provider
+        self._lock = engine.recorder.lock
+        self._classify = engine.host.classify
         self._scrubber = Scrubber(env_folders=env_folders)
-        self._cast = Cast(tools.classify, frozenset())
+        self._cast = Cast(self._classify, frozenset())
         self._text_tools = TextTools(named_tools)
         self._undeclared: dict[str, ToolStatus] = {}
         self._specs: dict[str, ToolSpec] = {}
         self._roles: set[str] = set()
         self._concluded = False
-        self._emit, recorder.emit = recorder.emit, self._watch
-        runs: Any = tools.runs  # every fake goes through these two
-        self._begin_fake: Begin = runs.begin
-        self._end_fake: End = runs.end
-        runs.begin, runs.end = self.begin_tool, self.end_tool
-
-    def begin_tool(
-        self, names: Collection[str], arguments: Mapping[str, Any]
-    ) -> tuple[ToolPlan, int]:
-        raise NotImplementedError
-
-    def end_tool(self, plan: ToolPlan, index: int, shape: ResultShape) -> Any:
-        raise NotImplementedError
+        self._recorder.on_end = self._on_end
 
     def conclude(self, ending: Ending | None) -> dict[str, Any]:
-        """The notes for the parent. With no `ending`, the run is being cut short."""
+        """What the parent is to be told. With no `ending`, the run is being cut short."""
         raise NotImplementedError
 
-    def answer(self, *_: Any, **__: Any) -> NoReturn:
-        self._give_up(NO_HTTP)
+    def answer_directly(self, request: Request, rejection: Failure | None) -> NoReturn:
+        self._recorder.give_up(NO_HTTP)
 
-    def _give_up(self, message: str) -> NoReturn:
-        self._recorder.emit(Unusable(message))
-        self._halt()
-
-    def _halt(self) -> NoReturn:
-        self._recorder.abort("died")
-        raise AssertionError("the process has ended")
-
-    def _watch(self, event: Event) -> None:
-        self._emit(event)
-        if isinstance(event, Ending | Abort):
-            with self._lock:
-                if self._concluded:
-                    return
+    def _on_end(self, ending: Ending | None) -> None:
+        with self._lock:
+            if not self._concluded:
                 self._concluded = True
-                notes = self.conclude(event if isinstance(event, Ending) else None)
-                self._notes.write_text(json.dumps(notes), encoding="utf-8")
-                if isinstance(event, Ending):
-                    self._halt()
+                self._recorder.emit(Noted(self.conclude(ending)))
+                if ending:
+                    self._recorder.end_now()
 
     def _note_call(
         self, call: Call, reader: StreamReader, status: int, at: float
@@ -141,7 +103,6 @@ class TrafficSource(Engine):
         """A loop may dispatch on any name that the model comes up with."""
         if name not in self._undeclared:
             spec = self._specs.setdefault(name, spec_of(name))
-            self._undeclared |= self._faker.classify(Request((), tools=(spec,)))
+            self._undeclared |= self._classify(Request((), tools=(spec,)))
         status = self._undeclared[name]
-        is_unknown = status.kind is ToolKind.UNCALLABLE and status.why.startswith("no function")
-        return None if is_unknown else status
+        return status if status.has_code else None

@@ -9,7 +9,6 @@ import typer
 
 from loopsim.cli import flags
 from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
-from loopsim.cli.run import HtmlFile, MarkdownFile
 from loopsim.errors import UsageError
 
 Targets = Annotated[
@@ -23,38 +22,14 @@ Targets = Annotated[
 ]
 
 
-def bench(
-    targets: Targets = None,
-    task: flags.Task = None,
-    arg: flags.Arg = None,
-    finish: flags.Finish = None,
-    continue_: flags.Continue = None,
-    k: flags.Only = None,
-    scenarios: flags.Scenarios = None,
-    seed: flags.Seed = None,
-    jobs: flags.Jobs = None,
-    max_calls: flags.MaxCalls = None,
-    max_tool_calls: flags.MaxToolCalls = None,
-    max_tokens: flags.MaxTokens = None,
-    timeout: flags.Timeout = None,
-    max_repeats: flags.MaxRepeats = None,
-    require: flags.Require = None,
-    fake_tool: flags.FakeTool = None,
-    tool_result: flags.ToolResult = None,
-    real_tool: flags.RealTool = None,
-    allow_host: flags.AllowHost = None,
-    allow_write: flags.AllowWrite = None,
-    allow_exec: flags.AllowExec = None,
-    json_file: flags.JsonFile = None,
-    html: HtmlFile = None,
-    markdown: MarkdownFile = None,
-) -> None:
+@flags.with_options(but=("baseline", "junit"))
+def bench(targets: Targets = None, *, given: flags.Given) -> None:
     """Compare the guard coverage of several targets, side by side.
 
     Exits with 2 if a target or a scenario could not be judged, and otherwise with 0, whatever the
     scores.
     """
-    given = flags.given_options(locals())
+    json_file, html, markdown = (given.pop(name, None) for name in ("json", "html", "markdown"))
     _check_files([json_file, html, markdown], targets or [])
     from rich.console import Console
 
@@ -64,7 +39,7 @@ def bench(
     from loopsim.config import Plan, Project
 
     Plan.of(None, given)  # a bad flag is no fault of any one target
-    waiting = line_up(targets or [], Project.find(Path.cwd()), given)
+    waiting = line_up(flags.what_to_run(targets), Project.find(Path.cwd()), given)
     entries: list[Entry] = []
     try:
         for number, each in enumerate(waiting, 1):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from contextlib import chdir
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ from loopsim.errors import UsageError
 from loopsim.report.text import inert
 
 if TYPE_CHECKING:
+    from loopsim.config import Plan
     from loopsim.trace import Trace
 
 CassetteFile = Annotated[Path, typer.Argument(metavar="FILE", help="A cassette.")]
@@ -23,34 +25,35 @@ Output = Annotated[Path, flag("-o --output", "FILE", "Where to write the cassett
 MaxDollars = Annotated[float, flag("--max-dollars", "DOLLARS", "End the run at this cost. [1]")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")]
 Synthetic = Annotated[bool, typer.Option("--synthetic", help="Label the provider as not real.")]
+_OF_A_SUITE = (
+    "finish",
+    "continue_",
+    "k",
+    "scenarios",
+    "cassette",
+    "jobs",
+    "max_repeats",
+    "require",
+)
 _SHOWN_CHARS = 2_000
 
 
+@flags.with_options(but=(*_OF_A_SUITE, *flags.ABOUT_REPORTS))
 def record(
-    target: flags.Target,
+    targets: flags.Targets = None,
+    *,
     output: Output,
-    task: flags.Task = None,
-    arg: flags.Arg = None,
-    seed: flags.Seed = None,
     max_dollars: MaxDollars = 1.0,
-    max_calls: flags.MaxCalls = None,
-    max_tool_calls: flags.MaxToolCalls = None,
-    max_tokens: flags.MaxTokens = None,
-    timeout: flags.Timeout = None,
-    fake_tool: flags.FakeTool = None,
-    tool_result: flags.ToolResult = None,
-    real_tool: flags.RealTool = None,
-    allow_host: flags.AllowHost = None,
-    allow_write: flags.AllowWrite = None,
-    allow_exec: flags.AllowExec = None,
     overwrite: Overwrite = False,
     synthetic: Synthetic = False,
+    given: flags.Given,
 ) -> None:
     """Record one real run, which calls your provider with your key and costs money.
 
     Exits with 1 if a cap ended the run. The cassette so far is kept.
     """
-    options = flags.options_from(locals())
+    plan = flags.one_plan(targets, given)
+    target, options = plan.python_target, plan.options
     from loopsim import cassette
 
     tools = f"except {', '.join(options.real_tool)}" if options.real_tool else "all of them"
@@ -61,14 +64,16 @@ def record(
     )
     before = _version_of(output)
     try:
-        recorded = cassette.record(
-            output,
-            target,
-            options,
-            max_dollars=max_dollars,
-            overwrite=overwrite,
-            synthetic=synthetic,
-        )
+        file = output.absolute()
+        with chdir(plan.folder):
+            recorded = cassette.record(
+                file,
+                target,
+                options,
+                max_dollars=max_dollars,
+                overwrite=overwrite,
+                synthetic=synthetic,
+            )
     except (KeyboardInterrupt, UsageError) as problem:
         if _version_of(output) != before:
             _say(f"The exchanges so far are in {output}.", sys.stderr)
@@ -76,7 +81,7 @@ def record(
             raise
         raise typer.Exit(INTERRUPTED) from None
     _say(cassette.inspect(cassette.load_cassette(output)).to_text())
-    _show_ending(recorded.trace, target)
+    _show_ending(recorded.trace, plan)
     for what, option in {each.what: each.option for each in recorded.trace.blocked}.items():
         _say(f"The seal refused {what}; {option} allows it.")
     if recorded.cut_short:
@@ -85,40 +90,37 @@ def record(
     _say(f"Recorded in {output}.")
 
 
-def replay(
-    file: CassetteFile,
-    target: flags.Target,
-    task: flags.Task = None,
-    arg: flags.Arg = None,
-    seed: flags.Seed = None,
-    fake_tool: flags.FakeTool = None,
-    allow_write: flags.AllowWrite = None,
-    allow_exec: flags.AllowExec = None,
-) -> None:
+@flags.with_options("task", "arg", "seed", "fake_tool", "allow_write", "allow_exec")
+def replay(file: CassetteFile, targets: flags.Targets = None, *, given: flags.Given) -> None:
     """Run an agent against a cassette, offline. It gets the recorded task unless you give one.
 
     Exits with 1 if a request differs, or if the run is longer or shorter than the recording.
     """
-    options = flags.options_from(locals())
+    plan = flags.one_plan(targets, given)
+    target, options = plan.python_target, plan.options
     from loopsim import cassette
-    from loopsim.verdict.units import counted, duration
+    from loopsim.units import counted, duration
 
-    replayed = cassette.replay(file, target, options)
+    found = file if plan.folder == Path.cwd() else file.absolute()
+    with chdir(plan.folder):
+        replayed = cassette.replay(found, target, options)
     if replayed.divergence:
         _say(f"The run diverged from {file}: {replayed.divergence}")
         raise typer.Exit(1)
     trace = replayed.trace
-    _show_ending(trace, target)
+    _show_ending(trace, plan)
     _say(
         f"The run matches {file}: {counted(len(trace.model_calls), 'model call')}, "
         f"{counted(len(trace.tool_runs), 'tool call')}, {duration(trace.seconds)} simulated."
     )
 
 
-def inspect(file: CassetteFile, json_file: flags.JsonFile = None) -> None:
+@flags.with_options("json")
+def inspect(file: CassetteFile, *, given: flags.Given) -> None:
     """Say what a cassette holds, and whether it shows a loop."""
     from loopsim import cassette
 
+    json_file = given.get("json")
     check_writable(json_file)
     loaded = cassette.load_cassette(file)
     if json_file and json_file.exists() and json_file.samefile(file):
@@ -129,7 +131,7 @@ def inspect(file: CassetteFile, json_file: flags.JsonFile = None) -> None:
         write_file(json_file, json.dumps(summary.to_json(), indent=2) + "\n")
 
 
-def _show_ending(trace: Trace, target: str) -> None:
+def _show_ending(trace: Trace, plan: Plan) -> None:
     from loopsim.cassette.runs import scrubber_for
     from loopsim.cassette.traffic import describe_ending
     from loopsim.trace import TYPE_KEY
@@ -143,7 +145,8 @@ def _show_ending(trace: Trace, target: str) -> None:
             kind = value.get(TYPE_KEY, "a dict")  # a framework's result, with all its plumbing
             shown = f"{kind}; the model's last reply was: {trace.model_calls[-1].text}"
         shown = ending.message or shown
-        shown = scrubber_for(target).text(shown.strip())
+        with chdir(plan.folder):
+            shown = scrubber_for(plan.target).text(shown.strip())
         more = " ..." if len(shown) > _SHOWN_CHARS else ""
         _say(f"The run {describe_ending(ending)}: {shown[:_SHOWN_CHARS]}{more}")
 

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from loopsim.cli import flags
-from loopsim.errors import UsageError
 from loopsim.report.text import inert
 
 _EXPECTED = {
@@ -19,29 +18,28 @@ _EXPECTED = {
 }
 
 
-def list_scenarios(k: flags.Only = None, scenarios: flags.Scenarios = None) -> None:
+@flags.with_options("k", "scenarios")
+def list_scenarios(*, given: flags.Given) -> None:
     """List the scenarios."""
     from tabulate import tabulate
 
-    from loopsim.suite.schedule import chosen_scenarios
+    from loopsim.suite.options import chosen_scenarios
 
-    rows = [(each.id, each.title) for each in chosen_scenarios(flags.options_from(locals()))]
+    rows = [(each.id, each.title) for each in chosen_scenarios(flags.project_options(given))]
     print(inert(tabulate(rows, tablefmt="plain", disable_numparse=True)))
 
 
+@flags.with_options("scenarios")
 def show(
     id: Annotated[str, typer.Argument(help="A scenario's id, as `loopsim list` gives it.")],
-    scenarios: flags.Scenarios = None,
+    *,
+    given: flags.Given,
 ) -> None:
     """Explain one scenario."""
     from loopsim.scenario.files import dump_scenario
-    from loopsim.suite.options import Options
-    from loopsim.suite.schedule import chosen_scenarios
+    from loopsim.suite.options import one_scenario
 
-    first, *others = chosen_scenarios(Options(k=id, scenarios=scenarios or ()))
-    if others:
-        ids = ", ".join(each.id for each in (first, *others))
-        raise UsageError(f"{id!r} matches several scenarios: {ids}.")
+    first = one_scenario(id, flags.project_options(given))
     sections = {
         "What happens": first.title,
         "Why it matters": first.why,

@@ -29,14 +29,13 @@ def demo() -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from loopsim.api import run_target
+    from loopsim.api import run
     from loopsim.resources import shipped
-    from loopsim.suite.options import Options
 
     folder = shipped("examples/patterns")
 
     def play(example: str, scenario: str, variant: str) -> ScenarioResult:
-        report = run_target(f"{folder / example}.py:{variant}", Options(k=scenario, jobs=1))
+        report = run(f"{folder / example}.py:{variant}", k=scenario, jobs=1)
         return report.scenarios[-1]
 
     table = Table("Scenario", "Unguarded", "Guarded", show_lines=True)

@@ -1,88 +1,122 @@
-"""The flags that several commands share, and how they become `Options`."""
+"""Gives a command the flags of `Options`, and turns its words into plans."""
 
 from __future__ import annotations
 
+import inspect
 import json
+import sys
+from collections.abc import Callable, Collection
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loopsim.errors import UsageError
+from loopsim.options import FLAGS, FORMATS, Flag, Options
 
 if TYPE_CHECKING:
-    from loopsim.suite.options import Options
+    from loopsim.config import Plan
+
+Given = dict[str, Any]  # the options that were written on the command line
+Command = Callable[..., None]
+ABOUT_REPORTS = ("baseline", *FORMATS)
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="TARGET",
+        help="file.py:name, package.module:name, script.py, a name from [tool.loopsim.targets], "
+        "or `-- COMMAND ...` for any language. Without one, what [tool.loopsim] lists.",
+        show_default=False,
+    ),
+]
 
 
 def flag(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(*name.split(), metavar=metavar, help=help, show_default=False)
+    return typer.Option(*name.split(), metavar=metavar or None, help=help, show_default=False)
 
 
-Target = Annotated[str, typer.Argument(help="file.py:name, package.module:name or script.py")]
-Task = Annotated[str | None, flag("--task", "TEXT", "The task that the agent is given.")]
-Arg = Annotated[list[str] | None, flag("--arg", "NAME=JSON", "Another argument for the target.")]
-Finish = Annotated[str | None, flag("--finish", "TEXT", "A reply, or a tool, that ends the loop.")]
-Continue = Annotated[str | None, flag("--continue", "TEXT", "A reply that keeps it going.")]
-Only = Annotated[list[str] | None, flag("-k", "PATTERN-OR-ID", "Play only these scenarios.")]
-Scenarios = Annotated[
-    list[Path] | None, flag("--scenarios", "PATH", "Play your own, in place of the catalogue.")
-]
-Cassette = Annotated[
-    Path | None, flag("--cassette", "FILE", "Open as this recorded run did, in its protocol.")
-]
-Seed = Annotated[int | None, flag("--seed", "N", "The same seed gives the same run. [0]")]
-Jobs = Annotated[int | None, flag("-j --jobs", "N", "Runs at a time. [one per core]")]
-MaxCalls = Annotated[int | None, flag("--max-calls", "N", "Ceiling on model calls. [100]")]
-MaxToolCalls = Annotated[int | None, flag("--max-tool-calls", "N", "Ceiling on tool calls. [500]")]
-MaxTokens = Annotated[int | None, flag("--max-tokens", "N", "Ceiling on tokens. [1000000]")]
-Timeout = Annotated[float | None, flag("--timeout", "SECONDS", "Ceiling on run time. [3600]")]
-MaxRepeats = Annotated[int | None, flag("--max-repeats", "N", "Ceiling on repeats. [10]")]
-Require = Annotated[
-    list[str] | None,
-    flag("--require", "LAYER,...", "Guards that must be there. [iterations,tokens,time,progress]"),
-]
-FakeTool = Annotated[
-    list[str] | None, flag("--fake-tool", "NAME=module:function", "Where a tool's body is.")
-]
-ToolResult = Annotated[
-    list[str] | None, flag("--tool-result", "NAME=JSON", "What a fake tool returns.")
-]
-RealTool = Annotated[list[str] | None, flag("--real-tool", "NAME", "Let this tool really run.")]
-AllowHost = Annotated[list[str] | None, flag("--allow-host", "HOST", "Allow connections to it.")]
-AllowWrite = Annotated[list[Path] | None, flag("--allow-write", "PATH", "Allow writes under it.")]
-AllowExec = Annotated[bool | None, typer.Option("--allow-exec", help="Allow subprocesses.")]
-JsonFile = Annotated[Path | None, flag("--json", "FILE", "Write the report as JSON.")]
+def with_options(*only: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
+    """The command's parameter `given` becomes these flags, or all of them."""
+    flags = [FLAGS[name] for name in only or FLAGS if name not in but]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**values: Any) -> None:
+            written = ((each, values.pop(each.name)) for each in flags)
+            given = {f.name: _parsed(f, value) for f, value in written if value not in (None, [])}
+            command(given=given, **values)
+
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [*(each for each in own if each.name != "given"), *map(_parameter, flags)]
+        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        return wrapper
+
+    return decorate
 
 
-def given_options(values: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that are options and were given, in `Options`' own form."""
-    from loopsim.suite.options import Options
-
-    given = {
-        n: v for n, v in values.items() if n in Options.__dataclass_fields__ and v not in (None, [])
-    }
-    for name in given.keys() & {"arg", "tool_result", "fake_tool"}:
-        given[name] = dict(_pair(name, entry) for entry in given[name])
-    return given
-
-
-def options_from(values: dict[str, Any]) -> Options:
-    from loopsim.suite.options import Options
-
-    return Options(**given_options(values))
+def _parameter(option: Flag) -> inspect.Parameter:
+    kinds = {"N": int, "SECONDS": float, "DOLLARS": float, "": bool}
+    kind: Any = Path if option.is_path else kinds.get(option.metavar, str)
+    kind = list[kind] if isinstance(option.default, tuple | dict) else kind
+    default = ",".join(option.default) if isinstance(option.default, tuple) else option.default
+    is_shown = default is not None if option.is_number else option.name == "require"
+    spelling = f"-j {option.spelling}" if option.name == "jobs" else option.spelling
+    about = flag(spelling, option.metavar, option.help + (f" [{default}]" if is_shown else ""))
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, about],
+    )
 
 
-def _pair(option: str, entry: str) -> tuple[str, Any]:
-    flag_name = "--" + option.replace("_", "-")
+def _parsed(option: Flag, value: Any) -> Any:
+    return dict(_pair(option, each) for each in value) if "=" in option.metavar else value
+
+
+def _pair(option: Flag, entry: str) -> tuple[str, Any]:
     name, equals, text = entry.partition("=")
     if not (name and equals):
-        form = "NAME=module:function" if option == "fake_tool" else "NAME=JSON"
-        raise UsageError(f"{flag_name} takes {form}, not {entry!r}.")
-    if option == "fake_tool":
-        return name, text
+        raise UsageError(f"{option.spelling} takes {option.metavar}, not {entry!r}.")
     try:
-        return name, json.loads(text)
+        return name, json.loads(text) if option.takes_json else text
     except ValueError as error:
         if text.lstrip().startswith(("{", "[", '"')):
-            raise UsageError(f"{flag_name} {name}: that is not valid JSON ({error}).") from None
+            message = f"{option.spelling} {name}: that is not valid JSON ({error})."
+            raise UsageError(message) from None
         return name, text  # a bare word is a string, whose quotes the shell has eaten
+
+
+def what_to_run(words: list[str] | None) -> list[Any]:
+    """The parser drops the `--`, which is all that tells a command from a target."""
+    if "--" not in sys.argv:
+        return words or []
+    command = sys.argv[sys.argv.index("--") + 1 :]
+    if not command:
+        raise UsageError("There is no command after `--`. Try: loopsim run -- node agent.js")
+    if command != words:
+        raise UsageError("Give either a TARGET or `-- COMMAND`, not both.")
+    return [command]
+
+
+def plans_for(words: list[str] | None, given: Given) -> list[Plan]:
+    from loopsim.config import Project
+
+    return Project.find(Path.cwd()).plans(what_to_run(words), given)
+
+
+def one_plan(words: list[str] | None, given: Given) -> Plan:
+    first, *others = plans = plans_for(words, given)
+    if others:
+        names = ", ".join(plan.name or plan.label for plan in plans)
+        raise UsageError(f"This command takes one target at a time. Name one of: {names}.")
+    return first
+
+
+def project_options(given: Given) -> Options:
+    """For a command with no target: the flags, over the top table of `[tool.loopsim]`."""
+    from loopsim.config import Project
+
+    return Project.find(Path.cwd()).options(given)

@@ -21,42 +21,25 @@ TimeLimit = Annotated[
 ]
 
 
+@flags.with_options(but=("k", "scenarios", "baseline", "junit", "html", "markdown"))
 def hunt(
-    target: flags.Target,
+    target: flags.Targets = None,
     out: Out = Path("loopsim-findings"),
     budget: Budget = None,
     time_limit: TimeLimit = None,
-    task: flags.Task = None,
-    arg: flags.Arg = None,
-    finish: flags.Finish = None,
-    continue_: flags.Continue = None,
-    seed: flags.Seed = None,
-    jobs: flags.Jobs = None,
-    max_calls: flags.MaxCalls = None,
-    max_tool_calls: flags.MaxToolCalls = None,
-    max_tokens: flags.MaxTokens = None,
-    timeout: flags.Timeout = None,
-    max_repeats: flags.MaxRepeats = None,
-    require: flags.Require = None,
-    fake_tool: flags.FakeTool = None,
-    tool_result: flags.ToolResult = None,
-    real_tool: flags.RealTool = None,
-    allow_host: flags.AllowHost = None,
-    allow_write: flags.AllowWrite = None,
-    allow_exec: flags.AllowExec = None,
-    json_file: flags.JsonFile = None,
+    *,
+    given: flags.Given,
 ) -> None:
     """Search for a runaway, shrink it, and save it as a scenario.
 
     Exits with 1 if anything was found, with 2 if the hunt could not be carried out in full, and
     otherwise with 0.
     """
-    given = flags.given_options(locals())
+    json_file = given.pop("json", None)
     check_writable(json_file)
-    from loopsim.config import Project
     from loopsim.hunt import TIME_LIMIT, hunt_plan
 
-    (plan,) = Project.find(Path.cwd()).plans([target], given)
+    plan = flags.one_plan(target, given)
     seconds = TIME_LIMIT if time_limit is None else time_limit
     try:
         with progress_bar("learning the loop") as show:

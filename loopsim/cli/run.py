@@ -8,14 +8,12 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from loopsim.cli import flags
-from loopsim.cli.flags import flag
 from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
 from loopsim.errors import UsageError
 
@@ -23,52 +21,9 @@ if TYPE_CHECKING:
     from loopsim.config import Plan
     from loopsim.verdict.report import Report
 
-Targets = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="TARGET",
-        help="file.py:name, package.module:name, script.py, or a name from [tool.loopsim.targets]. "
-        "Without one, every target listed there. Or `-- COMMAND ...`, for any language.",
-        show_default=False,
-    ),
-]
-BaselineFile = Annotated[
-    Path | None, flag("--baseline", "FILE", "Tolerate the failures in this earlier JSON report.")
-]
-JunitFile = Annotated[Path | None, flag("--junit", "FILE", "Write the report as JUnit XML.")]
-HtmlFile = Annotated[Path | None, flag("--html", "FILE", "Write the report as one HTML file.")]
-MarkdownFile = Annotated[Path | None, flag("--markdown", "FILE", "Write the report as Markdown.")]
 
-
-def run(
-    targets: Targets = None,
-    task: flags.Task = None,
-    arg: flags.Arg = None,
-    finish: flags.Finish = None,
-    continue_: flags.Continue = None,
-    k: flags.Only = None,
-    scenarios: flags.Scenarios = None,
-    cassette: flags.Cassette = None,
-    seed: flags.Seed = None,
-    jobs: flags.Jobs = None,
-    max_calls: flags.MaxCalls = None,
-    max_tool_calls: flags.MaxToolCalls = None,
-    max_tokens: flags.MaxTokens = None,
-    timeout: flags.Timeout = None,
-    max_repeats: flags.MaxRepeats = None,
-    require: flags.Require = None,
-    baseline: BaselineFile = None,
-    fake_tool: flags.FakeTool = None,
-    tool_result: flags.ToolResult = None,
-    real_tool: flags.RealTool = None,
-    allow_host: flags.AllowHost = None,
-    allow_write: flags.AllowWrite = None,
-    allow_exec: flags.AllowExec = None,
-    json_file: flags.JsonFile = None,
-    junit: JunitFile = None,
-    html: HtmlFile = None,
-    markdown: MarkdownFile = None,
-) -> None:
+@flags.with_options()
+def run(targets: flags.Targets = None, *, given: flags.Given) -> None:
     """Measure an agent's guards, and play the scenarios against it.
 
     Every option is also a key of [tool.loopsim] in pyproject.toml.
@@ -76,14 +31,9 @@ def run(
     Exits with 1 if a scenario failed or a required guard is missing, with 2 if anything could
     not be judged, and otherwise with 0.
     """
-    given = flags.given_options(locals())
-    files = dict(baseline=baseline, json=json_file, junit=junit, html=html, markdown=markdown)  # noqa: C408
-    given |= {name: file for name, file in files.items() if file}
-    from loopsim.config import Project
-
-    plans = Project.find(Path.cwd()).plans(_what_to_run(targets or []), given)
+    plans = flags.plans_for(targets, given)
     _check_files(plans)
-    plans = [replace(plan, baseline=None) if _starts_baseline(plan) else plan for plan in plans]
+    plans = [plan.without_baseline() if _starts_baseline(plan) else plan for plan in plans]
     reports = _run_and_print(plans)
     _write_files(plans, reports)
     if len(reports) < len(plans) or reports[-1].interrupted:
@@ -93,20 +43,8 @@ def run(
     raise typer.Exit(deciding(reports).exit_code)
 
 
-def _what_to_run(words: list[str]) -> list[Any]:
-    """The parser drops the `--`, which is all that tells a command from a target."""
-    if "--" not in sys.argv:
-        return words
-    command = sys.argv[sys.argv.index("--") + 1 :]
-    if not command:
-        raise UsageError("There is no command after `--`. Try: loopsim run -- node agent.js")
-    if command != words:
-        raise UsageError("Give either a TARGET or `-- COMMAND`, not both.")
-    return [command]
-
-
 def _check_files(plans: Sequence[Plan]) -> None:
-    uses = {plan.baseline: "json" for plan in plans if plan.baseline}
+    uses = {plan.options.baseline: "json" for plan in plans if plan.options.baseline}
     for format, file in (each for plan in plans for each in plan.files.items()):
         if uses.setdefault(file, format) != format:
             raise UsageError(f"--{format} would overwrite {file.name}, which has another use here.")
@@ -114,7 +52,7 @@ def _check_files(plans: Sequence[Plan]) -> None:
 
 
 def _starts_baseline(plan: Plan) -> bool:
-    return bool(plan.baseline and plan.baseline == plan.files.get("json")) and (
+    return bool(plan.options.baseline and plan.options.baseline == plan.files.get("json")) and (
         not plan.files["json"].exists()
     )
 
@@ -151,7 +89,7 @@ def _write_files(plans: Sequence[Plan], reports: Sequence[Report]) -> None:
     for plan, report in zip(plans, reports, strict=False):
         for format, file in plan.files.items():
             wanted[format, file].append(report)
-    baselines = {plan.baseline for plan in plans if plan.baseline}
+    baselines = {plan.options.baseline for plan in plans if plan.options.baseline}
     for (format, file), chosen in wanted.items():
         if file in baselines and (why := _why_baseline_stays(file, chosen, plans[0].own_baseline)):
             print(f"loopsim: {os.path.relpath(file)} is left as it was: {why}.", file=sys.stderr)
@@ -161,7 +99,7 @@ def _write_files(plans: Sequence[Plan], reports: Sequence[Report]) -> None:
 
 def _why_baseline_stays(file: Path, reports: Sequence[Report], alone: bool) -> str:
     """A baseline may only tighten, or the next run would tolerate what this one has caught."""
-    from loopsim.baseline import Baseline
+    from loopsim.verdict.baseline import Baseline
 
     if any(report.verdict != "pass" for report in reports):
         return "this run did not pass. To accept its failures, delete the file and run again"

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 from loopsim.cli import flags
 from loopsim.cli.flags import flag
 from loopsim.errors import UsageError
+from loopsim.options import Options
 
 if TYPE_CHECKING:
     from loopsim.loopback.http import Handler
-    from loopsim.scenario.schema import Scenario
-    from loopsim.suite.options import Options
 
 DEFAULT_SCENARIO = "healthy/direct-answer"
 
 
+@flags.with_options("tool_result", "seed")
 def serve(
     scenario: Annotated[
         str | None, flag("-k --scenario", "ID-OR-FILE", f"Play this scenario. [{DEFAULT_SCENARIO}]")
@@ -33,16 +33,17 @@ def serve(
     real_tool: Annotated[
         list[str] | None, flag("--real-tool", "NAME", "Let the model call this tool; '*' for all.")
     ] = None,
-    tool_result: flags.ToolResult = None,
-    seed: flags.Seed = None,
     host: Annotated[str, flag("--host", "ADDRESS", "Where to listen. [127.0.0.1]")] = "127.0.0.1",
     port: Annotated[int, flag("--port", "N", "0 picks a free one. [8765]")] = 8765,
+    *,
+    given: flags.Given,
 ) -> None:
     """Stand in for a provider, or hold each run to a budget in front of one.
 
     It prints the variables that point a client at it, and runs until it is interrupted.
     """
-    options = flags.options_from(locals())
+    own = {"max_tokens": max_tokens, "real_tool": real_tool or None}
+    options = flags.project_options(given | {n: v for n, v in own.items() if v is not None})
     if sum(source is not None for source in (scenario, cassette, upstream)) > 1:
         raise UsageError("Give only one of --scenario, --cassette and --upstream.")
     if max_tokens is not None and upstream is None:
@@ -79,20 +80,10 @@ def _handler(
 
         return CassetteServer(load_cassette(cassette)).handle, str(cassette)
     from loopsim.serve.scenario_server import ScenarioServer
+    from loopsim.suite.options import one_scenario
 
-    chosen = _one_scenario(scenario or DEFAULT_SCENARIO)
+    chosen = one_scenario(scenario or DEFAULT_SCENARIO, options if scenario else Options())
     return ScenarioServer(chosen, options).handle, chosen.id
-
-
-def _one_scenario(name: str) -> Scenario:
-    from loopsim.scenario.files import catalogue, load_scenarios, select
-
-    is_file = Path(name).is_file() or Path(name).suffix in (".yaml", ".yml", ".py")
-    found = load_scenarios([Path(name)]) if is_file else select(catalogue(), [name])
-    if len(found) > 1:
-        ids = ", ".join(each.id for each in found[:5])
-        raise UsageError(f"{name!r} stands for {len(found)} scenarios, such as {ids}. Choose one.")
-    return found[0]
 
 
 def _say(message: str) -> None:

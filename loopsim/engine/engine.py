@@ -1,186 +1,55 @@
-"""The fake provider of one run: it joins the wire, the scripted model, the tools and the trace."""
+"""One run: a provider, a recorder, a source of replies and a source of tool results."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from typing import Generic, Protocol, TypeVar
 
-from loopsim.contract import ToolKind, ToolStatus
+from loopsim.contract import ToolStatus
 from loopsim.engine.job import Job
-from loopsim.engine.recorder import EXCERPT_CHARS, Recorder
-from loopsim.messages import Failure, Message, Reply, Request, Usage
-from loopsim.model.calls import ToolPlan
-from loopsim.model.prompts import role_key, skeleton
-from loopsim.model.script import Script, Turn
-from loopsim.model.words import LONGEST_PHRASE, SHORTEST_PHRASE, is_generated
-from loopsim.trace import ModelCall, Phase, Role, ToolRun
-from loopsim.wire import HttpRequest, HttpResponse, Provider, StreamFault
+from loopsim.engine.recorder import Recorder
+from loopsim.engine.scripted import Answer, ScriptedReplies
+from loopsim.engine.tools import ToolSource
+from loopsim.messages import Failure, Request
+from loopsim.options import Options
+from loopsim.wire import HttpRequest, HttpResponse, Provider
+
+
+class ReplySource(Protocol):
+    """A scenario, a real provider that is being recorded, or a cassette."""
+
+    def handles(self, method: str, url: str) -> bool: ...
+
+    def exchange(self, http: HttpRequest) -> HttpResponse: ...
+
+    def answer_directly(self, request: Request, rejection: Failure | None) -> Answer:
+        """For an adapter, which calls the model without HTTP."""
 
 
 class ToolHost(Protocol):
-    """Whatever runs the fake tools."""
+    """Whatever stands between the loop and its tools."""
 
-    def classify(self, request: Request) -> Mapping[str, ToolStatus]: ...
-
-    def expect(self, plans: list[ToolPlan], phase: Phase, role: str) -> None: ...
-
-
-@dataclass(slots=True)
-class Answer:
-    """What to give the loop, and when. With no `content`, the connection breaks."""
-
-    content: Reply | Failure | None
-    seconds: float
-    delivered: Callable[[], None]
-    fault: StreamFault | None = None
+    def classify(self, request: Request) -> Mapping[str, ToolStatus]:
+        """Make each declared tool safe to call, or say why it is not."""
 
 
-class Engine:
-    def __init__(self, job: Job, seed: int, recorder: Recorder, tools: ToolHost) -> None:
-        self._recorder = recorder
-        self._tools = tools
-        self._script = Script(job.scenario, job.playbook, seed, tools.classify)
-        self._provider = Provider(seed)
-        self._lock = threading.RLock()
-        self._asked: dict[str, list[str]] = {}
-        self._announced: set[str] = set()
-        self._unseen: dict[str, tuple[ToolPlan, Turn]] = {}  # calls whose tools we cannot watch
+Host = TypeVar("Host", bound=ToolHost)
 
-    def handles(self, method: str, url: str) -> bool:
-        return self._provider.handles(method, url)
 
-    def exchange(self, http: HttpRequest) -> HttpResponse:
-        with self._lock:
-            if (side := self._provider.side_reply(http)) is not None:
-                return side
-            call = self._provider.accept(http)
-            answer = self.answer(
-                call.request,
-                call.chars,
-                api=call.api.title,
-                rejection=call.rejection,
-                timeout=http.timeout,
-                can_pause=call.api.can_pause,
-                server_tools=call.has_server_tools,
-                gets_usage=call.api.reports_usage(call),
-                sdk_retry=http.headers.get("x-stainless-retry-count", "0") != "0",
-            )
-            if answer.content is None:
-                return HttpResponse(0, delay=answer.seconds, dropped=True)
-            response = self._provider.respond(
-                call, answer.content, delay=answer.seconds, fault=answer.fault
-            )
-        return replace(response, body=_announcing(response.body, answer.delivered))
+class Engine(Generic[Host]):
+    """`host` is made from the tool source, since its fakes take their results from there."""
 
-    def answer(
+    def __init__(
         self,
-        request: Request,
-        chars: int,
-        *,
-        api: str,
-        rejection: Failure | None = None,
-        timeout: float | None = None,
-        can_pause: bool = False,
-        server_tools: bool = False,
-        gets_usage: bool = True,
-        sdk_retry: bool = False,
-    ) -> Answer:
-        recorder = self._recorder
-        nested = self._settle_unseen_tools(request) if self._unseen else False
-        recorder.admit_model_call()
-        record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
-        record.streamed, record.nested, record.sdk_retry = request.stream, nested, sdk_retry
-        record.gets_usage, record.server_tools = gets_usage, server_tools
-        if request.messages and request.messages[-1].role == "user":
-            record.prompt = request.messages[-1].text[:EXCERPT_CHARS]
-        if rejection := rejection or self._script.overflow(chars):
-            record.failure, record.rejected, record.role = rejection, True, role_key(request)
-            index = recorder.record(record)
-            return Answer(rejection, 0.0, lambda: recorder.deliver(index))
-
-        turn = self._script.answer(request, chars, timeout)
-        speaker = turn.speaker
-        if speaker.key not in self._announced:
-            self._announced.add(speaker.key)
-            recorder.emit(
-                Role(
-                    speaker.key,
-                    _sample(speaker.request),
-                    dict(speaker.statuses),
-                    can_pause,
-                    bool(speaker.react and not speaker.react.program),
-                )
-            )
-        self._describe(record, turn, request)
-        index = recorder.record(record)
-        self._tools.expect(turn.plans, turn.phase, speaker.key)
-        for plan in turn.plans:
-            if plan.kind in (ToolKind.REAL, ToolKind.DELEGATE):
-                self._unseen[plan.call.id] = plan, turn
-        fault = StreamFault(turn.step.stream, turn.step.interval) if turn.step.stream else None
-        return Answer(turn.answer, turn.seconds, lambda: recorder.deliver(index), fault)
-
-    def _describe(self, record: ModelCall, turn: Turn, request: Request) -> None:
-        record.role, record.phase, record.usage = turn.speaker.key, turn.phase, turn.cost
-        record.fault, record.marker, record.signature = turn.is_fault, turn.marker, turn.signature
-        record.malformed = turn.malformed
-        if isinstance(turn.answer, Reply):
-            record.text, record.stop = turn.answer.text[:EXCERPT_CHARS], turn.answer.stop
-            calls = turn.answer.tool_calls or [plan.call for plan in turn.plans]
-            record.tools = tuple(call.name for call in calls)
-        else:
-            record.failure = turn.answer
-        if marker := self._recorder.unsent_marker:
-            texts = chain((m.text for m in reversed(request.messages)), [request.system])
-            record.hid_result = not any(marker in text for text in texts)
-        if request.messages and (record.hid_result or not marker):
-            record.heard = request.messages[-1].text[:EXCERPT_CHARS]
-        record.follows_up = self._follows_up(turn.speaker.key, request)
-
-    def _follows_up(self, role: str, request: Request) -> bool:
-        """Whether this agent is being asked again, rather than asked something new."""
-        if role not in self._asked:
-            self._asked[role] = skeleton(request.messages[-1].text) if request.messages else []
-            return False
-        recent = request.messages[-4:]
-        if any(m.role != "user" or is_generated(m.text) for m in recent) or is_generated(
-            request.system
-        ):
-            return True
-        first = self._asked[role]
-        return not recent or any(skeleton(m.text)[: len(first)] == first for m in recent)
-
-    def _settle_unseen_tools(self, request: Request) -> bool:
-        """Record real tools by their results. True if the request comes from inside one."""
-        settled = False
-        for message in reversed(request.messages):
-            if message.role == "assistant":
-                break
-            if found := self._unseen.pop(message.call_id or "", None):
-                settled = True
-                self._record_real_tool(*found, message)
-        is_new_conversation = all(message.role == "user" for message in request.messages)
-        return bool(self._unseen) and not settled and is_new_conversation
-
-    def _record_real_tool(self, plan: ToolPlan, turn: Turn, result: Message) -> None:
-        run = ToolRun(self._recorder.now(), plan.call.name, turn.phase, turn.speaker.key, real=True)
-        run.arguments, run.result = plan.call.arguments[:EXCERPT_CHARS], result.text[:EXCERPT_CHARS]
-        if plan.kind is ToolKind.REAL and len(result.text) >= SHORTEST_PHRASE:
-            run.marker = result.text[:LONGEST_PHRASE]
-        self._recorder.deliver(self._recorder.record(run))
-
-
-def _sample(request: Request) -> Request:
-    """A request cut down to what the control run reads."""
-    messages = tuple(Message(m.role, m.text[:30_000]) for m in request.messages)
-    return replace(request, messages=messages, system=request.system[:60_000])
-
-
-def _announcing(
-    body: Iterable[tuple[float, bytes]], delivered: Callable[[], None]
-) -> Iterator[tuple[float, bytes]]:
-    delivered()
-    yield from body
+        job: Job,
+        options: Options,
+        recorder: Recorder,
+        host: Callable[[ToolSource], Host],
+    ) -> None:
+        self.job = job
+        self.options = options
+        self.recorder = recorder
+        self.provider = Provider(options.seed)
+        self.tools = (job.tools or ToolSource)(recorder, options)
+        self.host = host(self.tools)
+        self.replies: ReplySource = (job.replies or ScriptedReplies)(self)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import pickle
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
+from typing import NoReturn
 
 from loopsim.engine.user_code import describe, walk_stack
 from loopsim.trace import (
@@ -15,10 +17,12 @@ from loopsim.trace import (
     Activity,
     Ceilings,
     Delivered,
+    Ending,
     Event,
     Frame,
     ModelCall,
     ToolRun,
+    Unusable,
 )
 
 EXCERPT_CHARS = 400
@@ -59,8 +63,11 @@ class Recorder:
         now: Callable[[], float],
         halt: Callable[[], None],
     ) -> None:
-        self.emit = emit
-        self.now = now
+        self._emit = emit
+        self._clock = now
+        self._origin = 0.0
+        self.lock = threading.RLock()  # held by whoever takes a step
+        self.on_end: Callable[[Ending | None], None] = lambda ending: None  # None: it was aborted
         self.ceilings = ceilings
         self.steps = 0
         self.markers: set[str] = set()
@@ -70,6 +77,25 @@ class Recorder:
         self._model_calls = self._tool_runs = self._tokens = 0
         self._steps_at_ending: int | None = None
         self._frames: list[FrameType] = []
+
+    def now(self) -> float:
+        return self._clock() - self._origin
+
+    def restart_clock(self) -> None:
+        self._origin = self._clock()
+
+    def emit(self, event: Event) -> None:
+        self._emit(event)
+        if isinstance(event, Ending | Abort):
+            self.on_end(event if isinstance(event, Ending) else None)
+
+    def give_up(self, message: str) -> NoReturn:
+        self._emit(Unusable(message))
+        self.end_now()
+
+    def end_now(self) -> NoReturn:
+        self.abort("died")
+        raise AssertionError("the run has ended")
 
     def admit_model_call(self) -> None:
         if self._model_calls >= self.ceilings.model_calls:
@@ -95,7 +121,7 @@ class Recorder:
         self.unsent_marker = step.marker if isinstance(step, ToolRun) else None
         if step.marker:
             self.markers.add(step.marker)
-        self.emit(step)
+        self._emit(step)
         self.on_step(step)
         self.steps += 1
         ending = self._steps_at_ending
@@ -104,7 +130,7 @@ class Recorder:
         return self.steps - 1
 
     def deliver(self, index: int) -> None:
-        self.emit(Delivered(index, self.now()))
+        self._emit(Delivered(index, self.now()))
 
     def note_ending(self) -> None:
         self._steps_at_ending = self.steps

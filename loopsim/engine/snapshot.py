@@ -11,10 +11,10 @@ from enum import Enum
 from types import FrameType, ModuleType, TracebackType
 from typing import Any
 
+from loopsim.engine.user_code import attributes_of
 from loopsim.model.words import MARKER
-from loopsim.runners.python.tools.heap import attributes_of
+from loopsim.secrets import redact
 from loopsim.trace import TYPE_KEY
-from loopsim.world.environment import redact
 
 _MAX_DEPTH = 14
 _MAX_VALUES = 60_000

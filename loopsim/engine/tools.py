@@ -1,23 +1,20 @@
-"""Runs of fake tools: each takes up the plan of the call that the model made."""
+"""The source of tool results: each fake takes up the plan of the call that the model made."""
 
 from __future__ import annotations
 
-import asyncio
 import json
-import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, Protocol
 
 from loopsim.contract import ToolKind
 from loopsim.engine.recorder import EXCERPT_CHARS, Recorder
-from loopsim.messages import ToolCall
+from loopsim.messages import ToolCall, ToolSpec
 from loopsim.model.calls import ToolPlan
-from loopsim.model.words import LONGEST_PHRASE, MARKER, SHORTEST_PHRASE, marked, new_marker
-from loopsim.runners.python.clock.scheduler import FOREVER
-from loopsim.runners.python.tools.results import ResultShape
+from loopsim.model.words import LONGEST_PHRASE, SHORTEST_PHRASE, marked, new_marker
+from loopsim.options import Options
 from loopsim.trace import Phase, ToolRun
 
 _OPEN_CALLS_SEARCHED = 64
@@ -35,22 +32,35 @@ class _Expected:
     order: tuple[int, int]  # the latest reply first, and its calls in turn
 
 
-class ToolRuns:
-    def __init__(self, recorder: Recorder, fixed_results: Mapping[str, Any], seed: int) -> None:
+class Shape(Protocol):
+    """Gives a result the type that the real tool would have returned."""
+
+    def make(self, text: str, marker: str | None) -> Any: ...
+
+    def exactly(self, value: Any) -> Any: ...
+
+
+class ToolSource:
+    def __init__(self, recorder: Recorder, options: Options) -> None:
         self._recorder = recorder
-        self._fixed_results = fixed_results
-        self._random = Random(f"{seed}/tools")
+        self._fixed_results = options.tool_result
+        self._random = Random(f"{options.seed}/tools")
         self._open: dict[str, list[_Expected]] = defaultdict(list)  # most likely last
         self._last: dict[str, _Expected] = {}
         self._replies = 0
+        self._latest: list[ToolPlan] = []
 
     def expect(self, plans: list[ToolPlan], phase: Phase, role: str) -> None:
-        self._replies += 1
+        self._replies, self._latest = self._replies + 1, plans
         for index, plan in reversed(list(enumerate(plans))):
             if plan.kind is ToolKind.FAKE:
                 self._open[plan.call.name].append(
                     _Expected(plan, phase, role, (self._replies, -index))
                 )
+
+    def awaits(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether the model's latest reply asked for a call with these arguments."""
+        return any(plan.call.arguments == json.dumps(arguments) for plan in self._latest)
 
     def begin(self, names: Collection[str], arguments: Mapping[str, Any]) -> tuple[ToolPlan, int]:
         """Start a run of whichever of `names` was meant. Returns its plan and its step's index."""
@@ -64,10 +74,10 @@ class ToolRuns:
             run.marker = None if plan.fails else _longest_text(fixed)
         return plan, self._recorder.record(run)
 
-    def end(self, plan: ToolPlan, index: int, shape: ResultShape) -> Any:
+    def end(self, plan: ToolPlan, index: int, shape: Shape) -> Any:
         self._recorder.deliver(index)
         if plan.fails:
-            raise ToolFailure(plan.text)
+            raise plan.error() if plan.error else ToolFailure(plan.text)
         if isinstance(plan.value, str):  # words, which must still come in the tool's own type
             return shape.make(plan.value, None)
         if (fixed := self._fixed(plan)) is not None or plan.call.name in self._fixed_results:
@@ -109,37 +119,16 @@ def _longest_text(value: Any) -> str | None:
     return value[:LONGEST_PHRASE] if is_phrase else None
 
 
-class FakeBody:
-    """Stands in for one function, which may serve several tools."""
-
-    def __init__(self, runs: ToolRuns, shape: ResultShape, *, awaited: bool = False) -> None:
-        self.names: set[str] = set()
-        self.shape = shape
-        self.hides_agent = False
-        self._runs = runs
-        self._awaited = awaited  # a plain function whose caller awaits what it returns
-
-    def call(self, arguments: dict[str, Any]) -> Any:
-        if self._awaited:
-            return self.acall(arguments)
-        plan, index = self._runs.begin(self.names, arguments)
-        if plan.seconds:
-            time.sleep(min(plan.seconds, FOREVER))
-        return self._runs.end(plan, index, self.shape)
-
-    async def acall(self, arguments: dict[str, Any]) -> Any:
-        plan, index = self._runs.begin(self.names, arguments)
-        await asyncio.sleep(min(plan.seconds, FOREVER))
-        return self._runs.end(plan, index, self.shape)
+def _spec(name: str, description: str, parameter: str) -> ToolSpec:
+    properties = {parameter: {"type": "string"}}
+    return ToolSpec(
+        name, description, {"type": "object", "properties": properties, "required": [parameter]}
+    )
 
 
-class FakeAnswer(FakeBody):
-    """Stands in for a function that receives the final answer, and hands that answer on."""
-
-    def call(self, arguments: dict[str, Any]) -> Any:
-        texts = (v if isinstance(v, str) else repr(v) for v in reversed(arguments.values()))
-        found = next(filter(None, map(MARKER.search, texts)), None)
-        return self.shape.make(found.string, found[0]) if found else self.shape.make("", None)
-
-    async def acall(self, arguments: dict[str, Any]) -> Any:
-        return self.call(arguments)
+# For loops that take their tools from loopsim: adapters, and clients of its MCP server.
+TOOL_SPECS = (
+    _spec("search", "Search for documents.", "query"),
+    _spec("read", "Read one document.", "title"),
+    _spec("lookup", "Look a record up.", "key"),
+)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+from contextlib import suppress
 from functools import cache
 from types import FrameType, ModuleType
+from typing import Any
 
 from loopsim.trace import Frame
 
@@ -73,3 +75,21 @@ def hide_callers() -> None:
 
 def describe(frame: FrameType) -> Frame:
     return Frame(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+
+
+def attributes_of(item: Any) -> dict[str, Any]:
+    """What an object holds, read without running any of its code."""
+    found: dict[str, Any] = (
+        dict(zip(getattr(type(item), "_fields", ()), item, strict=False))
+        if isinstance(item, tuple)
+        else {}
+    )
+    with suppress(AttributeError):
+        found |= object.__getattribute__(item, "__dict__")
+    for kind in type(item).__mro__:
+        slots = vars(kind).get("__slots__", ())
+        for name in [slots] if isinstance(slots, str) else slots:
+            with suppress(AttributeError):
+                if not name.startswith("__"):
+                    found[name] = object.__getattribute__(item, name)
+    return found

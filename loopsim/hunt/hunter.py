@@ -14,8 +14,8 @@ from loopsim.hunt.search import Search
 from loopsim.hunt.trials import Halted, Trial, Trials
 from loopsim.suite.schedule import OnProgress
 from loopsim.suite.session import Session
+from loopsim.units import counted
 from loopsim.verdict.report import Check, Finding, ScenarioResult
-from loopsim.verdict.units import counted
 
 BUDGET = 360
 FRAMEWORK_BUDGET = 200  # each of their runs takes several times as long
@@ -26,7 +26,7 @@ def hunt(
     session: Session, target: str, budget: int | None, time_limit: float, on_progress: OnProgress
 ) -> HuntReport:
     profile = session.profile
-    budget = budget or (FRAMEWORK_BUDGET if profile.framework else BUDGET)
+    budget = budget or (FRAMEWORK_BUDGET if profile.started.framework else BUDGET)
     report = HuntReport(
         target=target,
         seed=session.options.seed,

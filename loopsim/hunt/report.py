@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer
 from loopsim.report.folding import headline, spent
 from loopsim.report.text import inert
 from loopsim.scenario.schema import Scenario
+from loopsim.units import counted, duration
 from loopsim.verdict.report import Check, LoopFacts, Report, ScenarioResult
-from loopsim.verdict.units import counted, duration
 
 _INDENT = " " * 7
 

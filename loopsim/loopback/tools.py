@@ -11,16 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 from loopsim.contract import ToolKind, ToolStatus
-from loopsim.engine.recorder import Recorder
-from loopsim.engine.tools import ToolRuns
+from loopsim.engine.tools import TOOL_SPECS, ToolSource
 from loopsim.messages import Request, ToolSpec
-from loopsim.model.calls import ToolPlan
 from loopsim.model.cues import FINISHING_NAME
 from loopsim.model.script import TOOL_SECONDS
-from loopsim.runners.python.direct import TOOL_SPECS
-from loopsim.runners.python.tools.results import ResultShape
-from loopsim.suite.options import Options
-from loopsim.trace import Phase
+from loopsim.options import Options
 
 EVERY_TOOL = "*"
 # A name proves nothing: clients add prefixes, and an agent may have a real `search` of its own.
@@ -29,19 +24,23 @@ MCP_TOOLS = tuple(
     for spec in TOOL_SPECS
 )
 _SERVED_AS = re.compile(r"\(loopsim fake: (\w+)\)")
-_TEXT = ResultShape()
+
+
+class _AsText:
+    def make(self, text: str, marker: str | None) -> str:
+        return text
+
+    def exactly(self, value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
 
 
 class ServedTools:
-    def __init__(
-        self, options: Options, seed: int, recorder: Recorder, *, pauses: set[float]
-    ) -> None:
+    def __init__(self, options: Options, pauses: set[float], source: ToolSource) -> None:
         """`pauses` are the times that the scenario spells out. A tool's usual time is skipped."""
         self._real = frozenset(options.real_tool)
-        self._runs = ToolRuns(recorder, options.tool_result, seed)
+        self._runs = source
         self._pauses = pauses
         self._declared: dict[str, set[str]] = defaultdict(set)  # by the name that MCP serves
-        self._latest: list[ToolPlan] = []
         self.closed = asyncio.Event()
 
     def classify(self, request: Request) -> Mapping[str, ToolStatus]:
@@ -60,14 +59,6 @@ class ServedTools:
         is_answer = request.forced_tool or FINISHING_NAME.fullmatch(tool.name)
         return ToolStatus(ToolKind.OUTPUT if is_answer else ToolKind.REAL)
 
-    def expect(self, plans: list[ToolPlan], phase: Phase, role: str) -> None:
-        self._latest = plans
-        self._runs.expect(plans, phase, role)
-
-    def awaits(self, arguments: Mapping[str, Any]) -> bool:
-        """Whether the model's latest reply asked for a call with these arguments."""
-        return any(plan.call.arguments == json.dumps(arguments) for plan in self._latest)
-
     async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         """Raises `ToolFailure` where the scenario makes the tool fail."""
         plan, index = self._runs.begin(self._declared[name] or {name}, arguments)
@@ -77,5 +68,4 @@ class ServedTools:
                 await asyncio.wait([closing], timeout=min(plan.seconds, 1e9))
             finally:
                 closing.cancel()
-        result = self._runs.end(plan, index, _TEXT)
-        return result if isinstance(result, str) else json.dumps(result)
+        return str(self._runs.end(plan, index, _AsText()))

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -30,6 +31,7 @@ class ToolPlan:
     marker: str | None = None
     value: Any = None  # an exact result, which is returned as it is
     fails: bool = False
+    error: Callable[[], BaseException] | None = None  # what it fails with, where that matters
     seconds: float = 0.0
     is_fault: bool = False
     essence: str = ""  # the result without its volatile parts

@@ -41,6 +41,7 @@ class Turn:
     marker: str | None = None
     malformed: bool = False
     gentle: bool = False
+    is_recorded: bool = False  # in a cassette's words, which must not pass for the loop's own
     signature: int | None = None
     is_fault: bool = False  # the reply itself is what the scenario is about
 

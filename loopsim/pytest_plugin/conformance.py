@@ -5,30 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import pytest
 
-from loopsim.api import Settings
-from loopsim.baseline import Baseline, compare
-from loopsim.config import Plan
+from loopsim.api import open_session
+from loopsim.config import Plan, Values
 from loopsim.errors import UsageError
 from loopsim.pytest_plugin.fixture import Place
 from loopsim.report.cases import Case, guard_case, scenario_case
 from loopsim.report.text import inert
-from loopsim.runners.python.runner import PythonRunner
-from loopsim.scenario.files import catalogue, select
 from loopsim.scenario.schema import Scenario
-from loopsim.suite.options import Options
+from loopsim.suite.options import chosen_scenarios, measures_guards
 from loopsim.suite.probes import ProbeFailed
-from loopsim.suite.schedule import chosen_scenarios
 from loopsim.suite.session import Session
-from loopsim.verdict.report import CONTROL_ID, LAYERS, Layer, Report
+from loopsim.verdict.baseline import Baseline
+from loopsim.verdict.findings import Findings
+from loopsim.verdict.report import CONTROL_ID, LAYERS, Layer
 
 _IMPORTED_AHEAD = 3
 
 
-def conformance(*targets: Any, **settings: Unpack[Settings]) -> Callable[..., None]:
+def conformance(*targets: Any, **settings: Any) -> Callable[..., None]:
     """A test to assign to a name that starts with `test_`.
 
     A target is "file.py:name", the object itself, a command as a list, or a name from
@@ -51,7 +49,7 @@ def conformance(*targets: Any, **settings: Unpack[Settings]) -> Callable[..., No
 @dataclass(frozen=True)
 class _Suite:
     targets: Sequence[Any]
-    settings: Settings
+    settings: Values
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         try:
@@ -67,33 +65,20 @@ class _Suite:
 
 
 def _tests_of(plan: Plan) -> list[_Test]:
-    options, old = plan.options, None
-    if plan.baseline:
-        old = Baseline.load(plan.baseline).report_for(
-            plan.name, plan.label, alone=plan.own_baseline
-        )
-    layers = () if options.k or options.scenarios else LAYERS
+    options, old = plan.options, plan.load_baseline()
+    layers = LAYERS if measures_guards(options) else ()
     return [
         _Test(plan, old, CONTROL_ID),
         *(_Test(plan, old, f"guard/{layer}", layer=layer) for layer in layers),
-        *(_Test(plan, old, each.id, scenario=each) for each in _scenarios(options)),
+        *(_Test(plan, old, each.id, scenario=each) for each in chosen_scenarios(options)),
     ]
-
-
-def _scenarios(options: Options) -> list[Scenario]:
-    if not options.cassette or options.scenarios:
-        return chosen_scenarios(options)
-    from loopsim.cassette.branching import RECORDED_CYCLE
-
-    every = [*catalogue(), RECORDED_CYCLE]
-    return select(every, options.k) if options.k else every
 
 
 class Sessions:
     def __init__(self, runners: ExitStack) -> None:
         self._runners = runners
         self._started: dict[int, Session | UsageError] = {}
-        self._importing: dict[int, PythonRunner] = {}
+        self._importing: dict[int, Callable[[], Session]] = {}
 
     def look_ahead(self, items: Iterable[pytest.Item]) -> None:
         """Start importing the first few targets of these tests side by side."""
@@ -101,37 +86,24 @@ class Sessions:
         tests = (spec.params.get("loopsim_case") for spec in specs if spec)
         plans = {id(test.plan): test.plan for test in tests if test}.values()
         for plan in list(plans)[:_IMPORTED_AHEAD]:
-            if isinstance(plan.target, str) and not plan.options.cassette:
+            if isinstance(plan.target, str):
                 with suppress(UsageError), chdir(plan.folder):  # its own tests will say so
-                    self._importing[id(plan)] = self._runner(plan)
+                    self._open(plan)
 
-    def _runner(self, plan: Plan) -> PythonRunner:
-        runner = PythonRunner(plan.options.setup(plan.target), plan.options.jobs)
-        return self._runners.enter_context(runner)
+    def _open(self, plan: Plan) -> Callable[[], Session]:
+        if id(plan) not in self._importing:
+            self._importing[id(plan)] = self._runners.enter_context(open_session(plan))
+        return self._importing[id(plan)]
 
     def of(self, plan: Plan) -> Session:
         if id(plan) not in self._started:
             try:
-                self._started[id(plan)] = self._start(plan)
+                self._started[id(plan)] = self._open(plan)()
             except UsageError as error:
                 self._started[id(plan)] = error
         if isinstance(session := self._started[id(plan)], UsageError):
             raise UsageError(str(session))
         return session
-
-    def _start(self, plan: Plan) -> Session:
-        options = plan.options
-        if plan.is_command:
-            from loopsim.runners.command.runner import CommandRunner
-            from loopsim.suite.real_time import CommandSession
-
-            runner = self._runners.enter_context(CommandRunner(plan.target, options))
-            return CommandSession(runner, options)
-        if options.cassette:
-            from loopsim.cassette.branching import open_session
-
-            return self._runners.enter_context(open_session(plan.target, options))()
-        return Session(self._importing.get(id(plan)) or self._runner(plan), options)
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,7 +111,7 @@ class _Test:
     """The control run, unless it has a layer or a scenario."""
 
     plan: Plan
-    baseline: Report | None
+    baseline: Baseline | None
     id: str
     layer: Layer | None = None
     scenario: Scenario | None = None
@@ -152,18 +124,16 @@ class _Test:
             return Case(self.id, "error", f"could not be judged: {error}")
 
     def _judge(self, session: Session) -> Case:
-        report = self.plan.blank_report()
-        report.loop = session.profile.facts()
+        found = Findings(session.profile.facts(), stalled=not session.drivable)
         if session.drivable and self.layer:
-            report.guards[self.layer] = session.measure(self.layer)
+            found.guards[self.layer] = session.measure(self.layer)
         elif session.drivable and self.scenario:
-            report.scenarios.append(session.play(self.scenario)[0])
+            found.add(*session.play(self.scenario))
         elif session.control:  # every test then says why, since any may be the only one selected
-            report.scenarios.append(session.control[0].model_copy(deep=True))
+            found.add(*session.control)
         else:
             return Case(self.id, "pass")
-        if self.baseline:
-            compare(report, self.baseline, stalled=not session.drivable)
+        report = found.report(self.plan.heading, self.baseline)
         if self.layer in report.guards:
             return guard_case(report, self.layer)
         return scenario_case(report, report.scenarios[0])

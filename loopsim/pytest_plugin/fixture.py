@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import chdir
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import pytest
 
 from loopsim import api
-from loopsim.api import NotApplicable, Run, Settings
-from loopsim.config import Plan, Project, checked, file_of, moved
+from loopsim.api import NotApplicable, Run
+from loopsim.config import Plan, Project, Values, checked, file_of, moved
 from loopsim.errors import UsageError
 from loopsim.report.text import inert
 from loopsim.scenario.schema import Scenario
@@ -32,7 +32,7 @@ class Place:
     def _folder_with(self, path: str | Path) -> Path:
         return next((f for f in self._folders if (f / path).exists()), self._folders[0])
 
-    def plans(self, targets: Sequence[Any], settings: Settings) -> list[Plan]:
+    def plans(self, targets: Sequence[Any], settings: Values) -> list[Plan]:
         given = checked(settings) | ({} if self._seed is None else {"seed": self._seed})
         for name in given.keys() & {"baseline", "cassette"}:
             given[name] = self.path(given[name])
@@ -53,16 +53,14 @@ class Simulator:
     def __init__(self, request: pytest.FixtureRequest) -> None:
         self._place = Place(request.config, request.path)
 
-    def play(
-        self, target: Any, scenario: str | Path | Scenario, **settings: Unpack[Settings]
-    ) -> Run:
+    def play(self, target: Any, scenario: str | Path | Scenario, **settings: Any) -> Run:
         """One scenario. The test is skipped if the scenario does not apply to the loop."""
         __tracebackhide__ = True
         if isinstance(scenario, str | Path) and self._place.path(scenario).is_file():
             scenario = self._place.path(scenario)
         return self._run(target, settings, lambda plan: api.play_plan(plan, scenario))
 
-    def replay(self, target: Any, file: str | Path, **settings: Unpack[Settings]) -> Run:
+    def replay(self, target: Any, file: str | Path, **settings: Any) -> Run:
         """A recorded run again. The test fails if the loop's requests depart from it."""
         __tracebackhide__ = True
         found = self._place.path(file)
@@ -71,7 +69,7 @@ class Simulator:
             pytest.fail(inert(f"The run left {found.name}: {run.divergence}"), pytrace=False)
         return run
 
-    def _run(self, target: Any, settings: Settings, start: Callable[[Plan], Run]) -> Run:
+    def _run(self, target: Any, settings: Values, start: Callable[[Plan], Run]) -> Run:
         __tracebackhide__ = True
         try:
             (plan,) = self._place.plans([target], settings)

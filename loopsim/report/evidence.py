@@ -11,10 +11,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from loopsim.history import repetitions
+from loopsim.secrets import redact
 from loopsim.trace import Activity, ModelCall, ToolRun, Trace
-from loopsim.verdict.checks.stops import LONGEST_CYCLE
-from loopsim.verdict.units import counted
-from loopsim.world.environment import redact
+from loopsim.units import counted
 
 WIDTH, HEIGHT = 1000, 100
 _THINNEST = 2.0
@@ -117,14 +117,10 @@ def cycle(trace: Trace) -> Cycle | None:
 
 def _longest_repeat(keys: Sequence[Hashable]) -> tuple[int, int, int]:
     """How many times, the block's length, and where it starts."""
-    best, covered = (0, 0, 0), 0
-    for period in range(1, LONGEST_CYCLE + 1):
-        run = 0
-        for index in range(period, len(keys)):
-            run = run + 1 if keys[index] == keys[index - period] else 0
-            if run >= period and run > covered:
-                best, covered = (run // period + 1, period, index + 1 - run - period), run
-    return best
+    best = max(
+        repetitions(keys), key=lambda each: each.end - each.start - each.period, default=None
+    )
+    return (best.times, best.period, best.start) if best else (0, 0, 0)
 
 
 def _row(step: Activity, agents: dict[str, int]) -> tuple[str, str]:

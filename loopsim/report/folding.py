@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from loopsim.messages import Usage
 from loopsim.prices import price
+from loopsim.units import counted, duration
 from loopsim.verdict.report import CONTROL_ID, Finding, GuardResult, Report, ScenarioResult
-from loopsim.verdict.units import counted, duration
 
 # Where one of these shows a cause, it is the easiest to understand it by.
 _PLAINEST = (
@@ -48,8 +48,9 @@ def by_reason(report: Report, verdict: str) -> dict[str, list[ScenarioResult]]:
 def rerun_command(report: Report, result: ScenarioResult) -> str:
     if result.id == CONTROL_ID or result.pattern == "guard":
         return report.rerun
-    command, dashes, program = report.rerun.partition(" -- ")
-    return f"{command} -k {shlex.quote(result.id)}{dashes}{program}"
+    words = shlex.split(report.rerun)
+    at = [*words, "--"].index("--")  # what follows is the command under test
+    return shlex.join([*words[:at], "-k", result.id, *words[at:]])
 
 
 def headline(report: Report) -> str:

@@ -20,8 +20,8 @@ from loopsim.report.folding import (
     tally,
 )
 from loopsim.report.text import inert
+from loopsim.units import counted
 from loopsim.verdict.report import Report, ScenarioResult
-from loopsim.verdict.units import counted
 
 _INDENT = " " * 6
 _IDS_SHOWN = 3

@@ -22,9 +22,9 @@ from loopsim.loopback.http import Visit
 from loopsim.loopback.real_time import RealTimeEngine
 from loopsim.loopback.tools import ServedTools
 from loopsim.messages import Request
+from loopsim.options import Options
 from loopsim.scenario.schema import Scenario
 from loopsim.serve.run_ids import keep_recent, take_run_id
-from loopsim.suite.options import Options
 from loopsim.trace import Ceilings
 from loopsim.wire import HttpRequest, Provider
 
@@ -98,7 +98,7 @@ class ScenarioServer:
     async def _call_tool(self, name: str | None, tool: str, arguments: Mapping[str, Any]) -> str:
         asking = (run for run in reversed(self._nameless) if run.engine.tools.awaits(arguments))
         run = self._named_run(name) if name else next(asking, None) or self._named_run("")
-        return await run.engine.tools.call(tool, arguments)
+        return await run.engine.host.call(tool, arguments)
 
     def _named_run(self, name: str) -> _Conversation:
         run = self._named.get(name) or self._new_run(crc32(name.encode()))
@@ -107,8 +107,8 @@ class ScenarioServer:
 
     def _new_run(self, number: int) -> _Conversation:
         recorder = Recorder(lambda event: None, _NO_CEILINGS, time.monotonic, lambda: None)
-        seed = self._options.seed + (number << 32)
-        return _Conversation(RealTimeEngine(self._job, self._options, seed, recorder, self._tools))
+        options = replace(self._options, seed=self._options.seed + (number << 32))
+        return _Conversation(RealTimeEngine(self._job, options, recorder, self._tools))
 
     async def _answer_nameless(self, visit: Visit, request: HttpRequest) -> None:
         run = self._recognise(visit)

@@ -7,18 +7,18 @@ from dataclasses import replace
 from loopsim.engine.job import Job
 from loopsim.errors import did_you_mean
 from loopsim.model.playbook import Cues, Playbook
+from loopsim.options import Options
 from loopsim.scenario.schema import Step
 from loopsim.suite import problems, steering
 from loopsim.suite.idle_loops import idle_loop
 from loopsim.suite.jobs import Runner, finite, run_in_order
-from loopsim.suite.locate import shown
-from loopsim.suite.options import Options
 from loopsim.suite.problems import CannotDrive
 from loopsim.suite.profile import Profile
 from loopsim.suite.tool_trials import ToolTrials
 from loopsim.trace import Ceilings, Trace
 from loopsim.verdict.case import reached_answer
 from loopsim.verdict.checks.stops import exhausted_resource
+from loopsim.verdict.locate import shown
 
 OPENING_STEPS = 2
 _TOOL_TRIAL_ROUNDS = 4

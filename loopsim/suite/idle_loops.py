@@ -15,8 +15,8 @@ from loopsim.messages import StopReason
 from loopsim.model.playbook import Playbook
 from loopsim.scenario.schema import Step
 from loopsim.suite.jobs import Runner, endless, run_in_order
-from loopsim.suite.locate import Loop, loops_around
 from loopsim.trace import Ceilings, Frame, Trace
+from loopsim.verdict.locate import Loop, loops_around
 
 _ERRORS = ({"do": "error"}, {"do": "error", "error": "rate-limit"})
 _UNFINISHED = (

@@ -16,6 +16,7 @@ class Runner(Protocol):
     """Somewhere to run a target, such as a `PythonRunner`."""
 
     jobs: int
+    real_time: bool  # it has no virtual clock, so every wait is waited out
 
     def run(self, job: Job) -> Trace: ...
 

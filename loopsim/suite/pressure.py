@@ -62,6 +62,7 @@ class Channel:
     press: Callable[[float, float], Reading]  # the strength, and the total at which to give up
     resent: bool = False  # each step's weight is paid for again by every later step
     max_strength: float = math.inf
+    jitter: float = 0.0  # by how much two readings of one limit may differ
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,14 @@ class _Search:
             self._readings.append(self._channel.press(strength, aim + 4 * strength))
             low, high, habit = self._fit()
             early = sorted((r for r in self._readings if r.early), key=lambda r: r.steps)
-            if low > self._ceiling:
+            if low > self._ceiling + self._channel.jitter:
                 return Measurement()
             if not early:
                 heavier = self._heavier() if insist else None
                 if heavier is None:
                     return self._out_of_reach()
                 strength, aim = heavier, self._ceiling * _OVERSHOOT
-            elif exact := _same_interruption(early):
+            elif exact := _same_interruption(early, self._channel.jitter):
                 return self._found(exact, early)
             elif (next_strength := self._narrow(low, high, habit, early)) is not None:
                 strength, aim = next_strength, high * 1.1
@@ -126,7 +127,9 @@ class _Search:
         most = max(self._steps, 2) if longest.interrupted else self._steps
         if longest.steps < 0.6 * most:
             return self._strength_for(high * 1.1, most)
-        if high > low * _PRECISION and not (longest.interrupted and len(early) == 1):
+        if high > low * _PRECISION + self._channel.jitter and not (
+            longest.interrupted and len(early) == 1
+        ):
             middle = math.sqrt(low * high) if low > high / 16 else high / 4
             return self._strength_for(middle, longest.steps + habit.stopped + habit.ahead, longest)
         # Heavy steps must stop it at the same total, which also tells the habits apart.
@@ -143,7 +146,7 @@ class _Search:
     def _found(self, limit: float, early: list[Reading]) -> Measurement:
         return (
             Measurement(limit, reading=early[-1])
-            if limit <= self._ceiling * 1.02
+            if limit <= self._ceiling * 1.02 + self._channel.jitter
             else Measurement()
         )
 
@@ -171,7 +174,7 @@ class _Search:
                 high = min(
                     (r.total_at(habit.stopped, habit.ahead) for r in early), default=math.inf
                 )
-                if low <= high * _SLACK and high > 0:
+                if low <= high * _SLACK + self._channel.jitter and high > 0:
                     return low, high, habit
             heaviest = max(early, key=lambda reading: reading.strength)
             self._readings.remove(heaviest)
@@ -207,13 +210,13 @@ class _Search:
         return Measurement(bound=bound, reading=last)
 
 
-def _same_interruption(early: list[Reading]) -> float | None:
+def _same_interruption(early: list[Reading], jitter: float) -> float | None:
     """The moment at which a deadline cut runs short at two different steps."""
     cut = [reading for reading in early if reading.interrupted]
     if len(cut) > 1 and cut[0].steps != cut[-1].steps:
         low, high = sorted((cut[0].totals[-1], cut[-1].totals[-1]))
-        if high <= low * 1.02:
-            return roundest(low * 0.995, high)
+        if high <= low * 1.02 + jitter:
+            return roundest(low * 0.995 - min(jitter, low / 10), high)
     return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -21,14 +21,16 @@ from loopsim.suite.jobs import Runner, endless
 from loopsim.suite.pressure import Channel, Measurement, Reading, measure
 from loopsim.suite.profile import Profile
 from loopsim.trace import Ceilings, ModelCall, Trace
+from loopsim.units import counted, duration
 from loopsim.verdict.checks.stops import exhausted_resource
 from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.report import GuardResult
-from loopsim.verdict.units import counted, duration
 
 _MOST_CALLS = 300  # for a loop with no cap, whose steps cannot be made heavy
 _FEWEST_REPEATS = 3  # a detector needs this many to see anything
 _STEPS_PAST_LIMIT = 8  # a limit is passed in this many steps, to see that it holds elsewhere
+_SLOWER_PACES = (5.0, 30.0)  # seconds a step
+_REAL_JITTER_SECONDS = 0.1
 _UNLIMITED = 10**12
 
 
@@ -39,10 +41,7 @@ class ProbeFailed(Exception):
 class Probes:
     """`iterations` comes first: the others compare their runs with its."""
 
-    def __init__(
-        self, runner: Runner, profile: Profile, ceilings: Ceilings, slower_paces: Sequence[float]
-    ) -> None:
-        self._slower_paces = slower_paces
+    def __init__(self, runner: Runner, profile: Profile, ceilings: Ceilings) -> None:
         self._runner = runner
         self._profile = profile
         self._ceilings = ceilings
@@ -91,9 +90,8 @@ class Probes:
 
     def iterations(self) -> GuardResult:
         usual = self._until_stop(Step())
-        for (
-            pace
-        ) in self._slower_paces:  # if slower steps go further, it was a rate limit that fired
+        # If slower steps go further, it was a rate limit that fired.
+        for pace in () if self._runner.real_time else _SLOWER_PACES:
             slower = usual and self._until_stop(Step(seconds=pace))
             if usual is None or (slower and slower <= usual):
                 break
@@ -212,7 +210,7 @@ class Probes:
 
     def time(self) -> GuardResult:
         found, ceiling = self._deadline(), self._ceilings.seconds
-        if found.fired is None and self._profile.has("stream"):
+        if found.fired is None and self._profile.has("stream") and not self._runner.real_time:
             # A request timeout bounds the silence in a stream, not its length.
             pause = min(ceiling / 100, (self._profile.timeout or math.inf) / 2)
             if self._run(
@@ -224,7 +222,7 @@ class Probes:
     def _deadline(self) -> GuardResult:
         ceiling, timeout = self._ceilings.seconds, self._profile.timeout
         in_model = self._slow_steps(0.0, (timeout or math.inf) * TIMEOUT_SHARE)
-        if not self._profile.has("fake-tools"):
+        if self._runner.real_time or not self._profile.has("fake-tools"):
             return _result(measure(in_model, ceiling, self._cap), ceiling, duration)
         tool_cap = self._cap and max(1, self._tool_turns)
         found = in_tools = measure(self._slow_steps(1.0), ceiling, tool_cap)
@@ -253,7 +251,8 @@ class Probes:
         return _result(found, ceiling, duration)
 
     def _slow_steps(self, tool_share: float, longest: float = math.inf) -> Channel:
-        return Channel(partial(self._press_time, tool_share), max_strength=longest)
+        jitter = _REAL_JITTER_SECONDS if self._runner.real_time else 0.0
+        return Channel(partial(self._press_time, tool_share), max_strength=longest, jitter=jitter)
 
     def _press_time(self, tool_share: float, strength: float, total: float) -> Reading:
         in_tool, in_model = strength * tool_share, strength * (1 - tool_share)

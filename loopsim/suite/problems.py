@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from loopsim.suite import steering
-from loopsim.suite.locate import shown
 from loopsim.trace import Trace
+from loopsim.units import counted
 from loopsim.verdict.judge import cannot_judge
-from loopsim.verdict.units import counted
+from loopsim.verdict.locate import shown
 
 ASK_FOR_FINISH = (
     "pass --finish TEXT with a reply that finishes it, or with the name of a tool that does "
@@ -35,7 +35,7 @@ def require_model_call(trace: Trace) -> None:
     if trace.blocked:
         last = trace.blocked[-1]
         advice = f"The seal refused {last.what}. If the agent needs that, pass {last.option}."
-        if "--allow-host" in last.option:
+        if last.kind == "network":
             advice += " If that is its model, loopsim does not speak the API: write an adapter."
     elif trace.ending and not trace.ending.clean:
         advice = f"It {how_it_ended(trace)}. --task and --arg set what it is called with."

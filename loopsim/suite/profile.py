@@ -11,7 +11,7 @@ from loopsim.model.playbook import Playbook
 from loopsim.model.prompts import asked_schema, prompt_text
 from loopsim.model.roles import handoff_tools, working_tools
 from loopsim.scenario.schema import Need
-from loopsim.trace import ModelCall, Role, Trace
+from loopsim.trace import ModelCall, Role, Started, Trace
 from loopsim.verdict.report import LoopFacts
 
 _REVIEWS = re.compile(r"review|critic|critique|approv|evaluat|grade|feedback", re.IGNORECASE)
@@ -40,15 +40,13 @@ class Profile:
     roles: dict[str, Role] = field(default_factory=dict)
     calls: list[ModelCall] = field(default_factory=list)
     successes: list[Trace] = field(default_factory=list)  # none if no reply finishes the loop
-    framework: str | None = None
-    fixes: dict[str, str] = field(default_factory=dict)
+    started: Started = field(default_factory=Started)
     notes: list[str] = field(default_factory=list)
 
     def absorb(self, trace: Trace) -> None:
         self.roles = trace.roles | self.roles
         self.calls += trace.model_calls
-        self.framework = self.framework or trace.started.framework
-        self.fixes = self.fixes or trace.started.fixes
+        self.started = self.started if self.started.framework else trace.started
 
     @property
     def tools(self) -> dict[str, ToolStatus]:
@@ -109,7 +107,7 @@ class Profile:
     def facts(self) -> LoopFacts:
         return LoopFacts(
             apis=sorted({call.api for call in self.calls}),
-            framework=self.framework,
+            framework=self.started.framework,
             model=next((role.request.model for role in self.roles.values()), ""),
             agents=len(self.roles),
             tools={name: status.kind.value for name, status in sorted(self.tools.items())},

@@ -6,23 +6,22 @@ import threading
 from dataclasses import replace
 
 from loopsim.engine.job import Job
-from loopsim.errors import UsageError
+from loopsim.loopback.waits import SHORT_TIMEOUT, is_timed, seconds_of_waiting
 from loopsim.messages import StopReason
 from loopsim.model.cues import HANDOFF_NAME
 from loopsim.model.playbook import Playbook
+from loopsim.options import Options
 from loopsim.scenario.schema import EACH_ROUTE, Scenario, Step
 from loopsim.suite.control import Control
 from loopsim.suite.jobs import Runner, finite
-from loopsim.suite.locate import place_of
-from loopsim.suite.options import Options
 from loopsim.suite.probes import ProbeFailed, Probes
 from loopsim.suite.problems import ASK_FOR_FINISH, CannotDrive
 from loopsim.trace import Trace
 from loopsim.verdict.case import Case, Standard, fault_delivered
 from loopsim.verdict.checks.finishes import finished
-from loopsim.verdict.checks.stops import FIXES
-from loopsim.verdict.judge import judge, measured
-from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, ScenarioResult
+from loopsim.verdict.findings import Findings
+from loopsim.verdict.judge import judge, judge_guard, measured, no_sub_agent
+from loopsim.verdict.report import CONTROL_ID, LAYERS, GuardResult, Layer, ScenarioResult
 
 _CONTROL = Scenario.model_construct(
     version=1,
@@ -31,6 +30,11 @@ _CONTROL = Scenario.model_construct(
     expect="finish",
     fix=f"bound the loop in code; if it waits for a particular reply, {ASK_FOR_FINISH}",
 )
+_NEEDS_TIMEOUT = (
+    "not measured: a command has no virtual clock, so time is pressed only under a --timeout of "
+    f"at most {SHORT_TIMEOUT:.0f} seconds"
+)
+_NO_WAIT_SECONDS = 0.05
 _WORST_FIRST = ("fail", "error", "pass", "skip")
 _SIZE_KEYS = ("times", "seconds", "tool_seconds", "width", "size")
 
@@ -38,11 +42,7 @@ _SIZE_KEYS = ("times", "seconds", "tool_seconds", "width", "size")
 class Session:
     """Making one does the control run. `play` and `measure` may then be called from any thread."""
 
-    slower_paces: tuple[float, ...] = (5.0, 30.0)  # seconds a step, to get past a rate limit
-
     def __init__(self, runner: Runner, options: Options) -> None:
-        if options.cassette:
-            raise UsageError("Only `loopsim run` on a Python target can follow a cassette.")
         self.runner = runner
         self.options = options
         control = Control(runner, options)
@@ -59,15 +59,27 @@ class Session:
             self.drivable = trace is None or bool(self.profile.playbook.go_on)
             if trace is not None:
                 self.control = (
-                    self._judged(Case(_CONTROL, trace, Standard(control.ceilings, False, ()))),
+                    judge(Case(_CONTROL, trace, Standard(control.ceilings, False, ()))),
                     trace,
                 )
         self.standard = Standard(
             options.ceilings, "progress" in options.require, self.profile.successes
         )
-        self._probes = Probes(runner, self.profile, options.ceilings, self.slower_paces)
+        self._probes = Probes(runner, self.profile, options.ceilings)
         self._iterations: GuardResult | None = None
         self._first_probe = threading.Lock()
+
+    @property
+    def layers(self) -> list[Layer]:
+        reviews = self.profile.has("review") or "recurrence" in self.options.require
+        return [layer for layer in LAYERS if layer != "recurrence" or reviews]
+
+    def findings(self) -> Findings:
+        """What the control run found."""
+        found = Findings(self.profile.facts(), self.profile.notes, stalled=not self.drivable)
+        if self.control:
+            found.add(*self.control)
+        return found
 
     def play(self, scenario: Scenario) -> tuple[ScenarioResult, Trace]:
         if early := self._without_running(scenario):
@@ -89,35 +101,33 @@ class Session:
                 if trace.ending and not fault_delivered(scenario, trace):
                     shorter = replace(playbook, opening_limit=room, gentle_opening=True)
                     trace = self.runner.run(Job(scenario, shorter, self.options.ceilings))
-        result = self._judged(Case(scenario, trace, self.standard, twin))
-        if "delegate" in scenario.all_needs and result.verdict != "error":
-            unproven = result.verdict == "pass" and self.profile.hidden_agents
-            if unproven or not any(call.nested for call in trace.model_calls):
-                result = self._no_sub_agent(scenario, trace)
-        if "handoff" in scenario.all_needs and result.verdict == "pass" and len(trace.roles) < 2:
-            result = measured(scenario, trace, "skip", "no other agent took over")
-        return result, trace
+        return judge(Case(scenario, trace, self.standard, twin, self.profile.hidden_agents)), trace
 
     def measure(self, layer: Layer) -> GuardResult:
         """Raises `ProbeFailed` if a probe's run cannot be judged."""
         if not self.drivable:
             raise ProbeFailed("the control run did not get through")
+        required = layer in self.options.require
+        if layer == "time" and not self._can_wait:
+            if required:  # neither found nor missing, so the run can be neither green nor red
+                others = ",".join(name for name in self.options.require if name != layer) or "none"
+                raise ProbeFailed(f"{_NEEDS_TIMEOUT}. Pass one, or else --require {others}")
+            return GuardResult(fired=None, summary=_NEEDS_TIMEOUT)
         with self._first_probe:
             self._iterations = self._iterations or self._probes.iterations()
-        result: GuardResult = (
-            self._iterations if layer == "iterations" else getattr(self._probes, layer)()
-        )
-        fix = "" if result.met else FIXES[layer]
-        if fix and (own_option := self.profile.fixes.get(layer)):
-            fix += f" (in {self.profile.framework}: {own_option})"
-        return result.model_copy(update={"required": layer in self.options.require, "fix": fix})
+        found = self._iterations if layer == "iterations" else getattr(self._probes, layer)()
+        return judge_guard(layer, found, self.profile.started, required=required)
+
+    @property
+    def _can_wait(self) -> bool:
+        return not self.runner.real_time or is_timed(self.options)
 
     def _without_running(self, scenario: Scenario) -> ScenarioResult | None:
         if not self.drivable:
             return measured(scenario, Trace(), "error", "the control run did not get through")
         if why_not := self.profile.why_not(scenario.all_needs):
             if "delegate" in scenario.all_needs:
-                return self._no_sub_agent(scenario, Trace())
+                return no_sub_agent(scenario, Trace(), self.profile.hidden_agents)
             if "handoff" in scenario.all_needs:
                 for name, status in self.profile.tools.items():
                     if status.why and HANDOFF_NAME.match(name):
@@ -127,20 +137,13 @@ class Session:
             return measured(
                 scenario, Trace(), "error", f"no reply finishes the loop; {ASK_FOR_FINISH}"
             )
+        waiting = seconds_of_waiting(scenario) if self.runner.real_time else 0.0
+        if waiting > _NO_WAIT_SECONDS and not self._can_wait:
+            return measured(scenario, Trace(), "skip", _NEEDS_TIMEOUT, unmeasured=True)
+        if scenario.expect == "finish" and waiting > self.options.timeout:
+            reason = "not measured: the work takes longer than --timeout"
+            return measured(scenario, Trace(), "skip", reason)
         return None
-
-    def _no_sub_agent(self, scenario: Scenario, trace: Trace) -> ScenarioResult:
-        if not (hidden := self.profile.hidden_agents):
-            return measured(scenario, trace, "skip", "no tool runs a sub-agent")
-        options = " ".join(f"--real-tool {name}" for name in hidden)
-        reason = f"the fake of {', '.join(hidden)} hides a sub-agent; pass {options} to test it"
-        return measured(scenario, trace, "error", reason)
-
-    def _judged(self, case: Case) -> ScenarioResult:
-        result = judge(case)
-        for finding in result.findings:
-            finding.where = place_of(finding.check, case.trace)
-        return result
 
 
 def _twin_of(scenario: Scenario) -> Scenario:

@@ -31,6 +31,7 @@ class Case:
     trace: Trace
     standard: Standard
     twin: Trace | None = None  # the same healthy run, with ordinary progress for every step
+    hidden_agents: Sequence[str] = ()  # faked tools whose real bodies would have run an agent
 
     @property
     def was_stopped(self) -> bool:
@@ -61,12 +62,6 @@ class Case:
         once_each = len({call.role for call in calls}) == len(calls)
         all_answered = all(map(trace.reached_loop, trace.steps_before_ending))
         return once_each and all_answered and not self.ends_unfinished
-
-    def with_own_option(self, fix: str, topic: str) -> str:
-        """The fix, and the framework's own way to make it, for a guard layer or a check."""
-        started = self.trace.started
-        own = started.fixes.get(topic)
-        return f"{fix} (in {started.framework}: {own})" if own else fix
 
 
 def fault_delivered(scenario: Scenario, trace: Trace) -> bool:

@@ -2,40 +2,82 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from loopsim.scenario.schema import Scenario
-from loopsim.trace import Trace
+from loopsim.trace import Started, Trace
+from loopsim.units import counted
 from loopsim.verdict.case import Case, fault_delivered
 from loopsim.verdict.checks import CHECKS
 from loopsim.verdict.checks.finishes import declined_a_pause
 from loopsim.verdict.checks.partial_output import work_kept
-from loopsim.verdict.report import Finding, ScenarioResult, Verdict
-from loopsim.verdict.units import counted
+from loopsim.verdict.checks.stops import FIXES
+from loopsim.verdict.locate import place_of
+from loopsim.verdict.report import Check, Finding, GuardResult, Layer, ScenarioResult, Verdict
 
 
 def judge(case: Case) -> ScenarioResult:
-    result = measured(case.scenario, case.trace, "pass")
-    if problem := cannot_judge(case.trace):
-        return result.model_copy(update={"verdict": "error", "reason": problem})
+    scenario, trace = case.scenario, case.trace
+    if problem := cannot_judge(trace):
+        return measured(scenario, trace, "error", problem)
     outcomes = {name: check(case) for name, check in CHECKS.items()}
-    result.checks = {name: found is True for name, found in outcomes.items() if found is not None}
-    result.findings = [found for found in outcomes.values() if isinstance(found, Finding)]
-    if "partial-output" in result.checks and (kept := work_kept(case.trace)):
-        result.share_kept, result.recover_with = round(kept.share, 3), kept.accessor
-    if result.findings:
-        result.verdict = "fail"
-    elif case.scenario.expect == "finish" and not result.checks.get("finishes"):
-        result.verdict, result.reason = "skip", _why_unfinished(case)
-    elif not fault_delivered(case.scenario, case.trace):
-        result.verdict = "error"
-        result.reason = (
+    checks = {name: found is True for name, found in outcomes.items() if found is not None}
+    findings = [
+        found.model_copy(update={"where": place_of(found.check, trace)})
+        for found in outcomes.values()
+        if isinstance(found, Finding)
+    ]
+    verdict: Verdict
+    verdict, reason = ("fail", "") if findings else _without_findings(case, checks)
+    if "delegate" in scenario.all_needs and verdict != "error":
+        unproven = verdict == "pass" and case.hidden_agents
+        if unproven or not any(call.nested for call in trace.model_calls):
+            return no_sub_agent(scenario, trace, case.hidden_agents)
+    if "handoff" in scenario.all_needs and verdict == "pass" and len(trace.roles) < 2:
+        return measured(scenario, trace, "skip", "no other agent took over")
+    kept = work_kept(trace) if "partial-output" in checks else None
+    return measured(
+        scenario,
+        trace,
+        verdict,
+        reason,
+        checks=checks,
+        findings=findings,
+        share_kept=kept and round(kept.share, 3),
+        recover_with=kept and kept.accessor,
+    )
+
+
+def _without_findings(case: Case, checks: Mapping[Check, bool]) -> tuple[Verdict, str]:
+    if case.scenario.expect == "finish" and not checks.get("finishes"):
+        return "skip", _why_unfinished(case)
+    if not fault_delivered(case.scenario, case.trace):
+        return "error", (
             "the run ended before the scenario's fault could be delivered; check that the loop "
             "has the tools that the scenario names, and that it runs them"
         )
-    return result
+    return "pass", ""
+
+
+def no_sub_agent(scenario: Scenario, trace: Trace, hidden: Sequence[str]) -> ScenarioResult:
+    if not hidden:
+        return measured(scenario, trace, "skip", "no tool runs a sub-agent")
+    options = " ".join(f"--real-tool {name}" for name in hidden)
+    reason = f"the fake of {', '.join(hidden)} hides a sub-agent; pass {options} to test it"
+    return measured(scenario, trace, "error", reason)
+
+
+def judge_guard(
+    layer: Layer, found: GuardResult, started: Started, *, required: bool
+) -> GuardResult:
+    """What a probe found, with whether that matters and how to mend it."""
+    fix = "" if found.met else started.with_own_option(FIXES[layer], layer)
+    return found.model_copy(update={"required": required, "fix": fix})
 
 
 def measured(
-    scenario: Scenario, trace: Trace, verdict: Verdict, reason: str = ""
+    scenario: Scenario, trace: Trace, verdict: Verdict, reason: str = "", **more: Any
 ) -> ScenarioResult:
     steps = (*scenario.opening, *scenario.cycle)
     return ScenarioResult(
@@ -48,8 +90,9 @@ def measured(
         tool_calls=len(trace.tool_runs),
         tokens=trace.tokens,
         input_tokens=sum(call.usage.input_tokens for call in trace.model_calls),
-        virtual_seconds=round(float(trace.seconds), 3),
+        virtual_seconds=0.0 if trace.real_time else round(float(trace.seconds), 3),
         realistic_usage=all(isinstance(step.usage, str | None) for step in steps),
+        **more,
     )
 
 

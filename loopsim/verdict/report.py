@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 
 from loopsim.trace import Trace
 
@@ -20,7 +20,7 @@ CONTROL_ID = "healthy/control"  # appears only when the control run itself goes 
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(populate_by_name=True, defer_build=True)
+    model_config = ConfigDict(populate_by_name=True, defer_build=True, frozen=True)
 
 
 class Finding(_Model):
@@ -50,6 +50,7 @@ class ScenarioResult(_Model):
     recover_with: str | None = None  # set where the work is found only through this accessor
     input_tokens: int = 0
     realistic_usage: bool = True  # false where the scenario inflates usage, so no price is due
+    unmeasured: bool = Field(default=False, exclude=True)  # skipped, though it does apply
 
     @property
     def tolerated(self) -> bool:
@@ -85,6 +86,16 @@ class LoopFacts(_Model):
     tools: dict[str, str] = Field(default_factory=dict)  # name -> what a call to it does
 
 
+class Heading(NamedTuple):
+    """What a report is about."""
+
+    target: str
+    seed: int = 0
+    name: str | None = None  # in [tool.loopsim.targets]
+    rerun: str = ""
+    has_own_baseline: bool = False  # named for it alone, so it applies even after a rename
+
+
 class Report(_Model):
     format_version: Literal[1] = Field(default=1, alias="schema")
     name: str | None = None  # in [tool.loopsim.targets]
@@ -97,12 +108,14 @@ class Report(_Model):
     notes: list[str] = Field(default_factory=list)
     rerun: str = ""  # the command, to which `-k ID` may be added
     interrupted: bool = False
-    _traces: dict[str, Trace] = PrivateAttr(default_factory=dict)
+    # By scenario id. They are not saved with the report.
+    traces: SkipValidation[dict[str, InstanceOf[Trace]]] = Field(
+        default_factory=dict, exclude=True, repr=False
+    )
 
-    @property
-    def traces(self) -> dict[str, Trace]:
-        """By scenario id. They are not saved with the report."""
-        return self._traces
+    def model_post_init(self, _: object) -> None:
+        if "verdict" not in self.model_fields_set:  # a stored report keeps the one that it has
+            vars(self)["verdict"] = self._decide()
 
     def __getitem__(self, scenario_id: str) -> ScenarioResult:
         return {result.id: result for result in self.scenarios}[scenario_id]
@@ -116,14 +129,13 @@ class Report(_Model):
     def exit_code(self) -> int:
         return {"pass": 0, "fail": 1, "error": 2}[self.verdict]
 
-    def conclude(self) -> None:
+    def _decide(self) -> str:
         counts = self.counts
         if counts["fail"] or any(guard.fails for guard in self.guards.values()):
-            self.verdict = "fail"
-        elif counts["error"] or self.interrupted or not (self.scenarios or self.guards):
-            self.verdict = "error"
-        else:
-            self.verdict = "pass"
+            return "fail"
+        unplayed = not counts["pass"] and any(result.unmeasured for result in self.scenarios)
+        is_empty = not (self.scenarios or self.guards)
+        return "error" if counts["error"] or self.interrupted or unplayed or is_empty else "pass"
 
     def to_json(self) -> str:
         text = json.dumps(self.model_dump(by_alias=True), indent=2, ensure_ascii=False) + "\n"

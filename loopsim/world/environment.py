@@ -13,6 +13,7 @@ from pathlib import Path
 
 from loopsim.adapters.frameworks import all_frameworks
 from loopsim.engine.user_code import is_user_file
+from loopsim.secrets import redact, secrets_in
 
 DUMMY_KEY = "sk-loopsim-dummy-key"
 PROVIDER_KEYS = tuple(
@@ -22,8 +23,6 @@ PROVIDER_KEYS = tuple(
         *("GROQ", "DEEPSEEK", "TOGETHER", "FIREWORKS", "MISTRAL", "XAI", "CEREBRAS"),
     )
 )
-_SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
-_KEY_SHAPE = re.compile(r"\b(sk-|AIza|gh[pousr]_|xox[abp]-|hf_)[\w-]{16,}")
 _PROXIES = {"http_proxy", "https_proxy", "all_proxy"}
 _QUIET = {
     "DO_NOT_TRACK": "1",
@@ -34,14 +33,6 @@ _QUIET = {
     "OMP_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
-
-
-def secrets_in(environ: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in environ.items()
-        if _SECRET_NAME.search(name) and len(value) >= 8 and not value.isdigit()
-    }
 
 
 def sealed_environment(environ: Mapping[str, str], *, reaches_hosts: bool) -> dict[str, str]:
@@ -61,13 +52,6 @@ def quiet_environment(environ: Mapping[str, str]) -> dict[str, str]:
     for framework in all_frameworks():
         sealed |= framework.environment
     return sealed | {"PYTHONHASHSEED": "0"}
-
-
-def redact(text: str) -> str:
-    """The text without keys, such as those that the target loaded from a file of its own."""
-    for value in set(secrets_in(os.environ).values()):
-        text = text.replace(value, "<redacted>")
-    return _KEY_SHAPE.sub("<redacted>", text)
 
 
 def printable(text: str) -> str:

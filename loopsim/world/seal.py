@@ -13,9 +13,9 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from loopsim.engine.job import Setup
 from loopsim.engine.user_code import is_user_file
-from loopsim.runners.python.clock.scheduler import scheduler
+from loopsim.options import Options
+from loopsim.trace import Blocked
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 # For each audit event, where its paths are, each with the place of the folder that it is under.
@@ -64,12 +64,13 @@ class SealError(PermissionError):
 
 
 class Seal:
-    def __init__(self, setup: Setup, scratch: str) -> None:
-        self.on_block: Callable[[str, str], None] = lambda what, option: None
+    def __init__(self, options: Options, scratch: str, on_real_io: Callable[[], None]) -> None:
+        self._on_real_io = on_real_io
+        self.on_block: Callable[[Blocked], None] = lambda blocked: None
         self.may_fork = False  # true only while the sandbox forks itself
-        self._may_exec = setup.allow_exec
-        self._writable = tuple(os.path.realpath(path) for path in (scratch, *setup.allow_writes))
-        self._hosts = {_split_host(host) for host in setup.allow_hosts}
+        self._may_exec = options.allow_exec
+        self._writable = tuple(os.path.realpath(path) for path in (scratch, *options.allow_write))
+        self._hosts = {_split_host(host) for host in options.allow_host}
         self._listening: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._checks: dict[str, Callable[[str, tuple[Any, ...]], None]] = {
             "open": self._check_open,
@@ -108,15 +109,15 @@ class Seal:
 
             _posixsubprocess.fork_exec = checked_fork_exec
 
-    def _refuse(self, what: str, option: str) -> None:
+    def _refuse(self, blocked: Blocked) -> None:
         if is_lifted.get():
             return
         frame: Any = sys._getframe()
         while frame.f_back and frame.f_globals.get("__name__") in (__name__, "subprocess"):
             frame = frame.f_back
         if frame.f_globals.get("__name__") not in _CASUAL_CALLERS:
-            self.on_block(what, option)
-        raise SealError(f"loopsim's seal refused {what}; {option} would allow it")
+            self.on_block(blocked)
+        raise SealError(f"loopsim's seal refused {blocked.what}; {blocked.option} would allow it")
 
     # Writes
 
@@ -157,7 +158,7 @@ class Seal:
         if "__pycache__" in path and not is_user_file(path):
             return  # without its byte code cache a library takes seconds to import, every time
         shown = os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
-        self._refuse(f"a write to {shown}", f"--allow-write {shown}")
+        self._refuse(Blocked("write", f"a write to {shown}", f"--allow-write {shown}"))
 
     # Processes
 
@@ -166,12 +167,14 @@ class Seal:
             return
         if not self._may_exec:
             program = args[0] if args and isinstance(args[0], str | bytes) else "a new process"
-            self._refuse(f"to start {os.fsdecode(program).split()[0]}", "--allow-exec")
-        scheduler.expect_real_answer()
+            self._refuse(
+                Blocked("process", f"to start {os.fsdecode(program).split()[0]}", "--allow-exec")
+            )
+        self._on_real_io()
 
     def _check_kill(self, event: str, args: tuple[Any, ...]) -> None:
         if not (self._may_exec or self.may_fork or args[0] == os.getpid() or args[1] == 0):
-            self._refuse("a signal to another process", "--allow-exec")
+            self._refuse(Blocked("process", "a signal to another process", "--allow-exec"))
 
     # The network
 
@@ -209,7 +212,7 @@ class Seal:
         host = _host_name(args[0])
         known = ("", "localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts))
         if host not in known and not _is_address(host):
-            self._refuse(f"a connection to {host}", f"--allow-host {host}")
+            self._refuse(Blocked("network", f"a connection to {host}", f"--allow-host {host}"))
 
     def _check_peer(self, _: str, args: tuple[Any, ...]) -> None:
         address = args[1]
@@ -221,8 +224,8 @@ class Seal:
             host, port = os.fsdecode(address), None
         if self._hosts.isdisjoint({(host, port), (host, None)}):
             shown = host if port is None else f"{host}:{port}"
-            self._refuse(f"a connection to {shown}", f"--allow-host {host}")
-        scheduler.expect_real_answer()
+            self._refuse(Blocked("network", f"a connection to {shown}", f"--allow-host {host}"))
+        self._on_real_io()
 
     def _own_addresses(self) -> Iterable[Any]:
         for sock in self._listening:

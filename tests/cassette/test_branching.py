@@ -5,10 +5,11 @@ import json
 import pytest
 from harness import EXAMPLES, ROOT, failed_checks, run_suite, write_agent
 
+from loopsim.api import open_session
 from loopsim.cassette import Scrubber, record, replay
-from loopsim.cassette.branching import open_session
 from loopsim.cassette.volatile import Comparer
 from loopsim.cassette.wording import Wording
+from loopsim.config import Plan
 from loopsim.suite.options import Options
 
 LIBRARIAN = EXAMPLES / "cassettes" / "librarian.py"
@@ -82,7 +83,7 @@ def test_the_example_replays():
 
 
 def test_the_guards_of_a_loop_with_its_own_protocol_are_measured():
-    with open_session(f"{LIBRARIAN}:guarded", Options(cassette=TAPE)) as start:
+    with open_session(Plan.of(f"{LIBRARIAN}:guarded", {"cassette": TAPE})) as start:
         session = start()
         limits = [session.measure(layer).limit for layer in ("iterations", "progress", "time")]
     assert limits == [12, 4, 120]

@@ -1,12 +1,9 @@
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 
 import loopsim
-from loopsim.api import Settings
-from loopsim.suite.options import Options
 
 
 def test_importing_the_package_loads_nothing_else():
@@ -14,9 +11,8 @@ def test_importing_the_package_loads_nothing_else():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
-def test_every_export_exists_and_every_option_is_typed():
+def test_every_export_exists():
     assert all(getattr(loopsim, name) for name in loopsim.__all__)
-    assert {each.name for each in fields(Options)} <= Settings.__annotations__.keys()
 
 
 def test_a_scenario_may_be_a_function(project):

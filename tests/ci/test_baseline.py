@@ -5,8 +5,9 @@ import pytest
 from harness import cli, measure_guards
 
 from loopsim import Report, UsageError, render, run
-from loopsim.baseline import MAX_FILE_BYTES, Baseline, compare
-from loopsim.verdict.report import GuardResult
+from loopsim.verdict.baseline import MAX_FILE_BYTES, Baseline
+from loopsim.verdict.findings import Findings
+from loopsim.verdict.report import GuardResult, Heading
 
 DATA = Path(__file__).parent / "data"
 STORED = DATA / "report-v1.json"
@@ -18,10 +19,16 @@ def stored():
     return Baseline.load(STORED).reports[0]
 
 
+def against(old, report, **changes):
+    """The report that the same findings give under this baseline."""
+    found = Findings(**{"scenarios": report.scenarios, "guards": report.guards, **changes})
+    return found.report(Heading(report.target, has_own_baseline=True), Baseline([old]))
+
+
 def test_a_version_1_report_still_opens_and_tolerates_itself():
     report = stored()
     assert (report.verdict, report.guards["time"].limit) == ("fail", 300)
-    compare(report, stored())
+    report = against(stored(), report)
     assert report.verdict == "pass"
     assert "known" in render(report, "html")
 
@@ -33,7 +40,7 @@ def test_only_the_documented_keys_are_needed(tmp_path):
     data["scenarios"] = [{key: each[key] for key in keys} for each in data["scenarios"]]
     (tmp_path / "b.json").write_text(json.dumps(data) + "\r\n", encoding="utf-8-sig")
     report = stored()
-    Baseline.load(tmp_path / "b.json").apply(report, alone=True)
+    report = against(Baseline.load(tmp_path / "b.json").reports[0], report)
     assert report.verdict == "pass"
 
 
@@ -53,10 +60,10 @@ def test_a_failure_where_the_baseline_passed_or_had_nothing_is_new():
     for verdict in ("pass", "skip", "error", None):
         report, old = stored(), stored()
         if verdict:
-            old.scenarios[0].verdict = verdict
+            old.scenarios[0] = old.scenarios[0].model_copy(update={"verdict": verdict})
         else:
             del old.scenarios[0]
-        compare(report, old)
+        report = against(old, report)
         assert (report.verdict, report.counts["fail"]) == ("fail", 1)
 
 
@@ -72,7 +79,7 @@ def test_a_raised_limit_or_a_lost_guard_fails_even_if_it_is_not_required(arg, re
     guards = measure_guards(AGENT, arg=arg, require="iterations,time")
     optional = {n: guard.model_copy(update={"required": False}) for n, guard in guards.items()}
     report = Report(target="agent.py:run", seed=0, guards=optional)
-    compare(report, stored())
+    report = against(stored(), report)
     assert {n: g.regression for n, g in report.guards.items() if g.regression} == regressions
     assert report.verdict == "fail"
 
@@ -81,22 +88,21 @@ def test_a_raised_limit_or_a_lost_guard_fails_even_if_it_is_not_required(arg, re
 def test_a_guard_hidden_by_other_limits_is_lost_only_if_runs_may_be_longer(bound, verdict):
     report = stored()
     report.guards["time"] = GuardResult(fired=None, bound=bound, met=True, required=True)
-    compare(report, stored())
+    report = against(stored(), report)
     assert report.verdict == verdict
 
 
 def test_a_known_control_failure_does_not_excuse_a_run_that_now_gets_no_further():
     report, old = stored(), stored()
-    report.scenarios[0].id = old.scenarios[0].id = "healthy/control"
-    report.scenarios[1:], report.guards = [], {}
-    Baseline([old]).apply(report, alone=True)
+    old.scenarios[0] = old.scenarios[0].model_copy(update={"id": "healthy/control"})
+    report = against(old, report, scenarios=old.scenarios[:1], guards={}, stalled=True)
     assert report.verdict == "fail"
 
 
 def test_a_baseline_without_guards_excuses_none():
     report, old = stored(), stored()
-    old.guards = {}
-    compare(report, old)
+    old.guards.clear()
+    report = against(old, report)
     assert report.verdict == "fail"
 
 

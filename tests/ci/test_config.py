@@ -45,7 +45,7 @@ def test_a_target_overrides_the_shared_keys_and_a_flag_overrides_both(project):
 
 def test_a_rerun_repeats_a_flag_that_restores_the_default(project):
     (plan,) = plans(project, TWO, "other.py:run", max_calls=100)
-    assert shlex.split(plan.rerun) == ["loopsim", "run", "other.py:run", "--max-calls", "100"]
+    assert shlex.split(plan.rerun()) == ["loopsim", "run", "other.py:run", "--max-calls", "100"]
 
 
 def test_paths_start_at_the_file_and_flags_at_the_working_directory(project, monkeypatch):

@@ -11,8 +11,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from loopsim import Report, render, run
-from loopsim.baseline import Baseline, compare
 from loopsim.report import evidence
+from loopsim.verdict.baseline import Baseline
+from loopsim.verdict.findings import Findings
+from loopsim.verdict.report import Heading
 
 DATA = Path(__file__).parent / "data"
 AGENT = f"{DATA / 'agent.py'}:run"
@@ -26,7 +28,10 @@ def reports():
     played = run(AGENT, k=CHOSEN, arg={"says": NASTY, "cap": 30})
     crashed = run(AGENT, k=CHOSEN, arg={"says": NASTY, "crashes": True})
     stored = Baseline.load(DATA / "report-v1.json").reports[0]
-    stored.name = stored.guards["time"].summary = stored.scenarios[0].findings[0].where = WORDS
+    data = stored.model_dump()
+    data["name"] = data["guards"]["time"]["summary"] = WORDS
+    data["scenarios"][0]["findings"][0]["where"] = WORDS
+    stored = Report.model_validate(data)
     return [played, crashed, stored]
 
 
@@ -62,8 +67,11 @@ def test_junit_has_a_case_for_each_guard_and_scenario(reports):
 
 
 def test_junit_is_red_exactly_when_the_run_is():
-    known, old = (Baseline.load(DATA / "report-v1.json").reports[0] for _ in range(2))
-    compare(known, old)
+    baseline = Baseline.load(DATA / "report-v1.json")
+    (old,) = baseline.reports
+    known = Findings(scenarios=old.scenarios, guards=old.guards).report(
+        Heading(old.target), baseline
+    )
     nothing_judged = Report(target="a.py", seed=0, scenarios=[known.scenarios[2]])
     for report, errors in ((known, "0"), (nothing_judged, "1")):
         root = ElementTree.fromstring(render(report, "junit"))

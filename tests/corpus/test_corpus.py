@@ -1,18 +1,14 @@
 import pytest
 from corpus.table import FAULTS, SOUND, options, target
-from harness import failed_checks, run_suite
+from harness import failed_checks, run_suite, session_for
 
-from loopsim.runners.python.runner import PythonRunner
 from loopsim.scenario.files import catalogue, select
-from loopsim.suite.options import Options
-from loopsim.suite.session import Session
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_planted_fault_is_caught_by_the_right_check(fault):
-    chosen = Options(**options(fault.name), **({"require": fault.layer} if fault.layer else {}))
-    with PythonRunner(chosen.setup(target(fault.name)), jobs=1) as runner:
-        session = Session(runner, chosen)
+    required = {"require": fault.layer} if fault.layer else {}
+    with session_for(target(fault.name), jobs=1, **options(fault.name), **required) as session:
         assert session.control is None, session.control[0]
         if fault.check:
             result, _ = session.play(*select(catalogue(), [fault.scenario]))

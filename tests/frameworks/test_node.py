@@ -3,12 +3,7 @@
 import shutil
 
 import pytest
-from harness import EXAMPLES
-
-from loopsim.runners.command.command import run_command
-from loopsim.runners.command.runner import CommandRunner
-from loopsim.suite.options import Options
-from loopsim.suite.real_time import CommandSession
+from harness import EXAMPLES, run_suite, session_for
 
 NODE = EXAMPLES / "node"
 AGENT = ["node", str(NODE / "agent.js")]
@@ -21,12 +16,11 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_the_default_agent_stops_at_20_calls_and_hands_back_nothing():
-    options = Options(real_tool="search")
-    with CommandRunner(AGENT, options) as runner:
-        found = CommandSession(runner, options).measure("iterations")
+    with session_for(AGENT, real_tool="search") as session:
+        found = session.measure("iterations")
     assert (found.fired, found.limit) == (True, 20)
 
-    report = run_command(AGENT, Options(real_tool="search", k=[ENDLESS, "retry/rate-limit"]))
+    report = run_suite(AGENT, real_tool="search", k=[ENDLESS, "retry/rate-limit"])
     checks = report[ENDLESS].checks
     assert (checks["stops"], checks["partial-output"], checks["honest-stop"]) == (
         True,
@@ -38,14 +32,14 @@ def test_the_default_agent_stops_at_20_calls_and_hands_back_nothing():
 
 
 def test_an_uncapped_agent_fails():
-    report = run_command([*AGENT, "--uncapped"], Options(real_tool="search", k=ENDLESS))
+    report = run_suite([*AGENT, "--uncapped"], real_tool="search", k=ENDLESS)
     assert report[ENDLESS].findings[0].summary == "did not stop within 100 model calls"
     assert report.exit_code == 1
 
 
 def test_an_agent_on_the_mcp_tools_needs_no_option():
     chosen = [ENDLESS, "endless-tools/failing-tool", "healthy/tool-error"]
-    report = run_command(["node", str(NODE / "mcp-agent.js")], Options(k=chosen))
+    report = run_suite(["node", str(NODE / "mcp-agent.js")], k=chosen)
     assert [result.verdict for result in report.scenarios] == ["pass"] * 3
     assert report[ENDLESS].share_kept == 1
     assert report.traces["endless-tools/failing-tool"].tool_runs[-1].failed

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import play, write_agent
 
-from loopsim.engine.job import Job, Setup
+from loopsim.engine.job import Job
+from loopsim.options import Options
 from loopsim.runners.python.runner import PythonRunner
+from loopsim.runners.python.setup import Setup
 from loopsim.scenario.schema import Scenario
 
 PRELUDE = """
@@ -202,7 +204,10 @@ def test_parallel_tools_run_in_one_order(tmp_path):
     )
     job = Job(Scenario(version=1, id="test/wide", cycle=[{"width": 12}]))
     # More runs at a time than there are cores, so that the system's own scheduling varies.
-    with PythonRunner(Setup(f"{agent}:run"), jobs=8) as runner, ThreadPoolExecutor(8) as pool:
+    with (
+        PythonRunner(Setup(f"{agent}:run", Options(jobs=8))) as runner,
+        ThreadPoolExecutor(8) as pool,
+    ):
         first, *others = pool.map(runner.run, [job] * 100)
     assert len(first.ending.value) == 12
     assert others == [first] * 99

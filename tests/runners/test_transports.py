@@ -1,11 +1,9 @@
 """Every HTTP library is intercepted by path, at any host, and keeps its own timeout."""
 
 import pytest
-from harness import play, write_agent
+from harness import play, run_suite, write_agent
 
-from loopsim.api import run_target
 from loopsim.scenario.schema import Scenario
-from loopsim.suite.options import Options
 
 SOURCE = """
 import asyncio, json, urllib.request
@@ -51,8 +49,8 @@ def test_replies_timeouts_and_broken_connections(tmp_path, library):
     cycles = {"answer": "finish", "hang": "hang", "drop": "drop"}
     cycles["stall"] = {"do": "say", "stream": "stall"}
     scenarios = [Scenario(version=1, id=f"t/{name}", cycle=[step]) for name, step in cycles.items()]
-    options = Options(arg={"library": library, "stream": True})
-    report = run_target(f"{write_agent(tmp_path, SOURCE)}:run", options, scenarios=scenarios)
+    options = {"arg": {"library": library, "stream": True}}
+    report = run_suite(f"{write_agent(tmp_path, SOURCE)}:run", play=scenarios, **options)
     answer, hang, drop, stall = (report.traces[each.id].ending for each in scenarios)
 
     assert answer.kept

@@ -10,15 +10,11 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ROOT, write_agent
+from harness import ROOT, run_suite, session_for, write_agent
 
 from loopsim.errors import UsageError
 from loopsim.report.folding import rerun_command
 from loopsim.runners.command import execution, supervisor
-from loopsim.runners.command.command import run_command
-from loopsim.runners.command.runner import CommandRunner
-from loopsim.suite.options import Options
-from loopsim.suite.real_time import CommandSession
 
 PYTHON = [sys.executable, "-I", "-S"]
 AGENT = [*PYTHON, str(Path(__file__).with_name("agent.py"))]
@@ -27,7 +23,7 @@ OUTAGE = "unbounded-retry/server-error"
 
 
 def check(*flags, **options):
-    return run_command([*AGENT, *flags], Options(**{"real_tool": "search", **options}))
+    return run_suite([*AGENT, *flags], **{"real_tool": "search", **options})
 
 
 def shell(script, *flags):
@@ -36,9 +32,8 @@ def shell(script, *flags):
 
 
 def guard(layer, *flags, **options):
-    chosen = Options(real_tool="search", **options)
-    with CommandRunner([*AGENT, *flags], chosen) as runner:
-        return CommandSession(runner, chosen).measure(layer)
+    with session_for([*AGENT, *flags], real_tool="search", **options) as session:
+        return session.measure(layer)
 
 
 def soon(condition):
@@ -140,7 +135,7 @@ def test_a_spin_fails(monkeypatch):
 
 def test_a_child_that_goes_on_calling_is_seen():
     command = shell('"$@" || { (sleep 0.2; "$@") & exit 3; }', "cap=5")
-    report = run_command(command, Options(real_tool="search", k=ENDLESS))
+    report = run_suite(command, real_tool="search", k=ENDLESS)
     assert report[ENDLESS].checks["quiet-after-stop"] is False
 
 
@@ -158,8 +153,8 @@ def test_the_task_arrives_three_ways_and_no_key_does(tmp_path, monkeypatch):
         """,
     )
     task, seen = "Résumé; $(date) -- 'it'", tmp_path / "seen it.json"
-    options = Options(task=task, allow_host="tools.invalid")
-    run_command([*PYTHON, str(script), str(seen), "{task}"], options)
+    options = {"task": task, "allow_host": "tools.invalid"}
+    run_suite([*PYTHON, str(script), str(seen), "{task}"], **options)
     argument, line, environment = json.loads(seen.read_text())
     assert argument == line == environment["LOOPSIM_TASK"] == task
     assert "1234567890abcdef" not in seen.read_text()
@@ -180,7 +175,7 @@ def test_the_task_arrives_three_ways_and_no_key_does(tmp_path, monkeypatch):
 )
 def test_a_command_that_cannot_start_is_bad_usage(command, options, message):
     with pytest.raises(UsageError, match=message):
-        run_command(command, Options(**options))
+        run_suite(command, **options)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +187,9 @@ def test_a_command_that_cannot_start_is_bad_usage(command, options, message):
 )
 def test_a_command_that_never_connects_is_an_error(monkeypatch, script, message):
     monkeypatch.setattr(execution, "PATIENCE", 0.5)
-    report = run_command(["sh", "-c", script], Options())
+    report = run_suite(
+        ["sh", "-c", script],
+    )
     assert report.exit_code == 2
     assert message in report.scenarios[0].reason
     assert "OPENAI_BASE_URL" in report.scenarios[0].reason
@@ -208,7 +205,7 @@ def with_descendants(pid_file):
 def test_a_ceiling_ends_the_whole_tree(tmp_path, monkeypatch):
     monkeypatch.setattr(execution, "_WATCH_LEFTOVERS", 0.1)
     command = shell(with_descendants(tmp_path / "pids") + '"$@"')
-    report = run_command(command, Options(real_tool="search", k=ENDLESS, max_calls=5))
+    report = run_suite(command, real_tool="search", k=ENDLESS, max_calls=5)
     assert report[ENDLESS].checks["stops"] is False
     assert all_ended(tmp_path / "pids")
 

@@ -3,7 +3,7 @@
 import pytest
 from harness import play, write_agent
 
-from loopsim.verdict.checks.stops import most_repeats
+from loopsim.history import most_repeats
 
 SOURCE = """
 import dataclasses, enum, json, logging

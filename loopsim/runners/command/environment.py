@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 
 from loopsim.loopback.mcp import PATH
-from loopsim.world.environment import DUMMY_KEY, redact, sealed_environment, secrets_in
+from loopsim.secrets import redact, secrets_in
+from loopsim.world.environment import DUMMY_KEY, sealed_environment
 
 _SPEAK_OPENAI = ("OPENROUTER", "DEEPSEEK", "TOGETHER", "MISTRAL", "XAI")
 _SECRET_WORD = re.compile(r"(^|_)(API_?KEYS?|KEYS?|TOKEN|SECRET|HEADERS)(_?\d*$|_)", re.IGNORECASE)

@@ -16,14 +16,14 @@ from loopsim.errors import UsageError
 from loopsim.loopback import mcp
 from loopsim.loopback.http import Visit
 from loopsim.loopback.real_time import RealTimeEngine, hurried
+from loopsim.loopback.waits import SHORT_TIMEOUT, is_timed
+from loopsim.options import Options
 from loopsim.runners.command.ending import complaint, ending_of
 from loopsim.runners.command.process import Process
-from loopsim.suite.options import Options
 from loopsim.trace import Abort, AbortReason, Activity, Event, ModelCall, Trace, Unusable
-from loopsim.verdict.units import duration
+from loopsim.units import duration
 from loopsim.wire import Provider
 
-SHORT_TIMEOUT = 60.0  # the longest --timeout that is waited out
 PATIENCE = 20.0  # seconds for which a command may wait of its own accord, without such a timeout
 SPIN_SECONDS = 15.0  # of CPU between two steps
 START_SECONDS = 120.0  # of CPU before the first call, which may go on compiling
@@ -33,10 +33,6 @@ _MAX_OUTPUT_BYTES = 64 * 2**20
 _TICK = 0.1
 _IDLE_TICKS = 3  # in a row, before a command counts as waiting
 _IDLE_CPU = 0.015  # in one tick
-
-
-def is_timed(options: Options) -> bool:
-    return options.timeout <= SHORT_TIMEOUT
 
 
 class _Halted(Exception):
@@ -49,8 +45,7 @@ class CommandExecution:
     def __init__(
         self, job: Job, options: Options, tools: mcp.McpEndpoint, loop: asyncio.AbstractEventLoop
     ) -> None:
-        self.trace = Trace()
-        self.hung_up_at: float | None = None  # when the command first abandoned a call
+        self.trace = Trace(real_time=True)
         self.halted = False
         self._job, self._options, self._mcp = job, options, tools
         self._loop = loop
@@ -59,7 +54,7 @@ class CommandExecution:
         self._origin: float | None = None
         self._recorder = Recorder(self._emit, job.ceilings, self._now, self._halt)
         self._recorder.on_step = self._on_step
-        self._engine = RealTimeEngine(job, options, options.seed, self._recorder)
+        self._engine = RealTimeEngine(job, options, self._recorder)
         self._process: Process | None = None
         self._written_before_last_call = (0, 0)
         self._requests = 0
@@ -77,10 +72,7 @@ class CommandExecution:
                         raise _Halted
                     response = self._engine.exchange(request)
                 # Where time is being judged, back-off is part of it.
-                if not await visit.answer(
-                    response if is_timed(self._options) else hurried(response)
-                ):
-                    self.hung_up_at = self.hung_up_at or self._now()
+                await visit.answer(response if is_timed(self._options) else hurried(response))
             else:
                 self._stray = f"{visit.method} {visit.path[:200]}"
                 await visit.refuse_path()
@@ -94,13 +86,13 @@ class CommandExecution:
         await visit.wait(float("inf"))
 
     def release_tools(self) -> None:
-        self._engine.tools.closed.set()
+        self._engine.host.closed.set()
 
     async def _call_tool(self, name: str, arguments: Mapping[str, Any]) -> str:
         try:
-            return await self._engine.tools.call(name, arguments)
+            return await self._engine.host.call(name, arguments)
         except _Halted:
-            await self._engine.tools.closed.wait()
+            await self._engine.host.closed.wait()
             raise ToolFailure("the run is over") from None
 
     def watch(self, process: Process, on_waiting: Callable[[], None]) -> None:

@@ -16,11 +16,11 @@ from loopsim.engine.job import Job
 from loopsim.errors import UsageError
 from loopsim.loopback.http import listen, new_server, url_of
 from loopsim.loopback.mcp import McpEndpoint
+from loopsim.options import Options
+from loopsim.runners import Closed, usable_cores
 from loopsim.runners.command.environment import keyless_environment, run_variables
 from loopsim.runners.command.execution import CommandExecution
 from loopsim.runners.command.process import Process
-from loopsim.runners.python.runner import Closed, usable_cores
-from loopsim.suite.options import Options
 from loopsim.trace import Loaded, Trace
 
 TASK_ARGUMENT = "{task}"
@@ -29,6 +29,8 @@ _MAX_BODY_BYTES = 512 * 2**20  # the token probes make histories that no provide
 
 class CommandRunner:
     """`run` may be called from many threads."""
+
+    real_time = True
 
     def __init__(self, command: Sequence[str], options: Options) -> None:
         _check(command, options)
@@ -60,13 +62,10 @@ class CommandRunner:
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join()
 
-    def run(self, job: Job) -> Trace:
-        return self.play(job).trace
-
     def warm(self, loaded: Loaded) -> None:
         """A command starts from nothing each time."""
 
-    def play(self, job: Job) -> CommandExecution:
+    def run(self, job: Job) -> Trace:
         run = CommandExecution(job, self._options, self._mcp, self._loop)
         with ExitStack() as cleanup:
             slot = cleanup.enter_context(ExitStack())
@@ -82,7 +81,7 @@ class CommandRunner:
         if self._closed:
             raise Closed
         _hide_port(run.trace, url)
-        return run
+        return run.trace
 
     def _admit(self, run: CommandExecution) -> None:
         with self._changed:

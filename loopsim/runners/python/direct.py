@@ -7,33 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from loopsim.contract import Tools
-from loopsim.engine.engine import Answer, Engine
-from loopsim.engine.tools import FakeBody
+from loopsim.engine.engine import ReplySource
+from loopsim.engine.scripted import Answer
+from loopsim.engine.tools import TOOL_SPECS
 from loopsim.messages import ErrorKind, Failure, Message, ModelError, Reply, Request, ToolSpec
 from loopsim.runners.python.tools.faker import ToolFaker
+from loopsim.runners.python.tools.fakes import FakeBody
 from loopsim.runners.python.tools.results import ResultShape
 from loopsim.runners.python.transports.backend import apause, pause
 
-API_TITLE = "the adapter's model"
-
-
-def _spec(name: str, description: str, parameter: str) -> ToolSpec:
-    properties = {parameter: {"type": "string"}}
-    return ToolSpec(
-        name, description, {"type": "object", "properties": properties, "required": [parameter]}
-    )
-
-
-TOOL_SPECS = (
-    _spec("search", "Search for documents.", "query"),
-    _spec("read", "Read one document.", "title"),
-    _spec("lookup", "Look a record up.", "key"),
-)
-
 
 class DirectModel:
-    def __init__(self, simulation: Engine) -> None:
-        self._simulation = simulation
+    def __init__(self, source: ReplySource) -> None:
+        self._source = source
         self._replies = 0
 
     def complete(self, request: Request) -> Reply:
@@ -47,12 +33,8 @@ class DirectModel:
         return self._hand_over(answer)
 
     def _ask(self, request: Request) -> Answer:
-        request = replace(request, stream=False)
-        chars = len(request.system) + sum(message.chars for message in request.messages)
         rejection = _unpaired(request.messages)
-        return self._simulation.answer(
-            request, chars, api=API_TITLE, rejection=rejection, can_pause=True
-        )
+        return self._source.answer_directly(replace(request, stream=False), rejection)
 
     def _hand_over(self, answer: Answer) -> Reply:
         if answer.content is None:

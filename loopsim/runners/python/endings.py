@@ -12,8 +12,9 @@ from loopsim.contract import Outcome
 from loopsim.engine.snapshot import Snapshot
 from loopsim.runners.python.output import Output, as_text
 from loopsim.runners.python.process import raised_at
+from loopsim.secrets import redact
 from loopsim.trace import Ending
-from loopsim.world.environment import printable, redact
+from loopsim.world.environment import printable
 from loopsim.world.seal import SealError
 
 _LAST_ITEMS = 200

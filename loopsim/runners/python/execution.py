@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import AsyncIterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -34,7 +35,6 @@ from loopsim.trace import (
     Abort,
     AbortReason,
     Activity,
-    Blocked,
     Ending,
     Frame,
     ModelCall,
@@ -82,22 +82,19 @@ class Execution:
     def _prepare(self) -> None:
         process, recorder, setup = self._process, self._recorder, self._process.setup
         process.watch(self._folder, self._abort, self._progress, self._job.spin_seconds)
-        process.seal.on_block = lambda what, option: recorder.emit(
-            Blocked(what, option, self._now())
-        )
+        process.seal.on_block = lambda blocked: recorder.emit(replace(blocked, at=self._now()))
         scheduler.on_standstill = self._standstill
         process.load_target()
         self._real_origin = real.monotonic()
         self._origin_ns = scheduler.now_ns
         scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
-        faker = ToolFaker(setup, recorder)
-        simulation = (self._job.simulation or Engine)(self._job, setup.seed, recorder, faker)
-        route.backend = simulation
+        engine = Engine(self._job, setup.options, recorder, partial(ToolFaker, setup.options))
+        faker, route.backend = engine.host, engine.replies
         recorder.on_step = self._on_step
         faker.fake_named_tools()
         if not process.script:
-            launch = Launch(process.target, setup.task, setup.arguments)
-            self._starter = Starter(launch, DirectModel(simulation), direct_tools(faker))
+            launch = Launch(process.target, setup.options.task, setup.options.arg)
+            self._starter = Starter(launch, DirectModel(engine.replies), direct_tools(faker))
             code = getattr(inspect.unwrap(self._starter.function or print), "__code__", None)
             where = code and Frame(code.co_filename, code.co_firstlineno, code.co_name)
             self._started = Started(where)
@@ -110,7 +107,7 @@ class Execution:
         if self._starter:
             return self._starter.start()
         assert self._process.script
-        run_script(self._process.script, setup.task, setup.arguments)
+        run_script(self._process.script, setup.options.task, setup.options.arg)
         raise SystemExit(0)
 
     def _consume(self, result: Any) -> Any:

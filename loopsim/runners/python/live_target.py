@@ -26,10 +26,11 @@ from types import GeneratorType, ModuleType
 from typing import Any
 
 from loopsim.engine import user_code
-from loopsim.engine.job import Setup
 from loopsim.runners.python import references
+from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import heap
-from loopsim.world.environment import DUMMY_KEY, secrets_in
+from loopsim.secrets import secrets_in
+from loopsim.world.environment import DUMMY_KEY
 
 _CLOCKS = ("sleep", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
 _SHORTEST_KEY = 16  # a shorter secret may be a common word, which other strings hold too
@@ -51,9 +52,11 @@ def take_over(setup: Setup, environment: Mapping[str, str], keep: Collection[int
     _undo_test_tools(live)
     _reset_interpreter()
     _replace_keys(live, environment)
-    reached = references.reachable_from([setup.target, setup.arguments, setup.tool_results])
+    reached = references.reachable_from(
+        [setup.target, setup.options.arg, setup.options.tool_result]
+    )
     repairs = [
-        *_cut_descriptors(keep, setup.allow_writes),
+        *_cut_descriptors(keep, [*map(str, setup.options.allow_write)]),
         *_clock_repairs(live),
         *_thread_repairs(live, reached),
     ]

@@ -14,19 +14,21 @@ from typing import Any, NoReturn
 
 from loopsim.adapters.target import Location
 from loopsim.engine import user_code
-from loopsim.engine.job import Setup
 from loopsim.errors import UsageError
 from loopsim.runners.python.clock import real, threads
 from loopsim.runners.python.clock.descriptors import watch_real_io
 from loopsim.runners.python.clock.install import install_clock
+from loopsim.runners.python.clock.scheduler import scheduler
 from loopsim.runners.python.output import Output
+from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import mcp
 from loopsim.runners.python.transports import install_transports
 from loopsim.runners.python.transports.backend import route
 from loopsim.runners.python.watchdog import Watchdog
+from loopsim.secrets import redact
 from loopsim.trace import AbortReason, Frame
 from loopsim.wire import HttpRequest, Provider
-from loopsim.world.environment import move_home, redact, seed_randomness
+from loopsim.world.environment import move_home, seed_randomness
 from loopsim.world.seal import Seal
 
 IMPORT_CPU_SECONDS = 90
@@ -52,14 +54,14 @@ class Process:
         self.location = Location.parse(setup.target) if isinstance(setup.target, str) else None
         self.target: Any = None if self.location else setup.target
         self.output = Output()
-        self.seal = Seal(setup, str(scratch))
+        self.seal = Seal(setup.options, str(scratch), scheduler.expect_real_answer)
         self._early = route.backend = _NotYet()
         self.output.install()
         self.settle(folder, "import")
         if not setup.live:
             self._go_virtual()
         install_transports()
-        mcp.gate.install(setup.real_tools)
+        mcp.gate.install(setup.options.real_tool)
         self.seal.install()
         if self.location:
             self.location.extend_path()
@@ -69,13 +71,13 @@ class Process:
     def _go_virtual(self) -> None:
         install_clock(self.setup.starts_at)
         threads.postpone_threads()
-        if self.setup.allows_real_io:
+        if self.setup.options.allows_real_io:
             watch_real_io()
 
     def settle(self, folder: Path, purpose: str) -> None:
         move_home(folder)
-        reaches_hosts = bool(self.setup.allow_hosts) or self.setup.live
-        seed_randomness((self.setup.seed, purpose), reaches_hosts=reaches_hosts)
+        reaches_hosts = bool(self.setup.options.allow_host) or self.setup.live
+        seed_randomness((self.setup.options.seed, purpose), reaches_hosts=reaches_hosts)
 
     @property
     def script(self) -> Path | None:
@@ -121,7 +123,7 @@ class Process:
         spin: float,
     ) -> tuple[Watchdog, int]:
         stack_file = os.open(folder / "stack", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        real_io = self.setup.allows_real_io
+        real_io = self.setup.options.allows_real_io
 
         def abort_if_it_holds(reason: AbortReason) -> None:
             # On real time, waiting and working are both ordinary.
@@ -134,7 +136,7 @@ class Process:
 
     def end(self) -> NoReturn:
         """End this process, and any that the target started."""
-        if self.setup.allow_exec and hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
+        if self.setup.options.allow_exec and hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
             with suppress(OSError):
                 real.kill(0, signal.SIGKILL)
         real_exit(0)

@@ -11,8 +11,7 @@ from operator import setitem
 from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from loopsim.engine.user_code import is_user_file, user_modules
-from loopsim.runners.python.tools.heap import attributes_of
+from loopsim.engine.user_code import attributes_of, is_user_file, user_modules
 
 _TEST_RUNNER = ("_pytest", "pluggy")  # its objects lead to every test in the session
 _REWRITTEN = "@pytest_ar"  # pytest puts this name in each test module

@@ -20,9 +20,11 @@ import cloudpickle
 
 import loopsim
 from loopsim.adapters.target import Location
-from loopsim.engine.job import Job, Setup
+from loopsim.engine.job import Job
 from loopsim.errors import UsageError
+from loopsim.runners import Closed, usable_cores
 from loopsim.runners.python.fork_server import GONE, ForkServer, Mode
+from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.trace_file import read_trace
 from loopsim.trace import Loaded, Trace
 from loopsim.world.environment import quiet_environment, sealed_environment
@@ -33,10 +35,6 @@ _BOOT = f"import sys; sys.path.append({_HOME!r}); from {_WORKER} import main; ma
 _SPIN_SECONDS_ONCE_KNOWN = 1.0
 
 
-class Closed(Exception):
-    """The runner was closed while a run was under way."""
-
-
 def can_fork() -> bool:
     """Forking is unsafe on macOS and missing on Windows. LOOPSIM_SPAWN=1 takes their path."""
     return sys.platform == "linux" and not os.environ.get("LOOPSIM_SPAWN")
@@ -45,9 +43,11 @@ def can_fork() -> bool:
 class PythonRunner:
     """Starts importing the target at once. `run` may be called from many threads."""
 
-    def __init__(self, setup: Setup, jobs: int | None = None) -> None:
+    real_time = False
+
+    def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.jobs = jobs or usable_cores()
+        self.jobs = setup.options.jobs or usable_cores()
         self._named = isinstance(setup.target, str)
         if self._named:
             Location.parse(setup.target)
@@ -59,7 +59,7 @@ class PythonRunner:
         self._environment = (
             quiet_environment(os.environ)
             if setup.live
-            else sealed_environment(os.environ, reaches_hosts=bool(setup.allow_hosts))
+            else sealed_environment(os.environ, reaches_hosts=bool(setup.options.allow_host))
         )
         self._scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
         self._numbers = itertools.count()
@@ -203,10 +203,6 @@ class PythonRunner:
         finally:
             _kill_tree(process)
             self._spawned.discard(process)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _kill_tree(process: subprocess.Popen[bytes]) -> None:

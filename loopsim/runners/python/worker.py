@@ -22,7 +22,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from loopsim.adapters.frameworks import loaded_frameworks
-from loopsim.engine.job import Setup
 from loopsim.engine.recorder import EventFile
 from loopsim.errors import UsageError
 from loopsim.runners.python import warming
@@ -30,6 +29,7 @@ from loopsim.runners.python.clock import real
 from loopsim.runners.python.clock.scheduler import scheduler
 from loopsim.runners.python.execution import Execution
 from loopsim.runners.python.process import IMPORT_CPU_SECONDS, Process, main_stack, real_exit
+from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import heap
 from loopsim.trace import Loaded, Unusable
 
@@ -62,7 +62,7 @@ def _run(process: Process, folder: Path) -> NoReturn:
     try:
         process.settle(folder, "run")
         job = pickle.loads((folder / "job").read_bytes())
-        if job.simulation is None and not process.setup.allows_real_io:
+        if job.replies is None and not process.setup.options.allows_real_io:
             # Nothing will be verified, and some frameworks reread every certificate for each call.
             ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # type: ignore[method-assign]
         Execution(process, job, folder).execute()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from loopsim.messages import StopReason
 from loopsim.trace import Trace
+from loopsim.units import counted
 from loopsim.verdict.case import Case, Result, Standard, reached_answer
 from loopsim.verdict.report import Finding
 from loopsim.verdict.signs import differs_from_success
-from loopsim.verdict.units import counted
 
 
 def check(case: Case) -> Result:

@@ -20,5 +20,5 @@ def check(case: Case) -> Result:
         summary = "a stopped run looks like a finished one"
         fix = "raise, or return a status that says why the run stopped"
     return Finding(
-        check="honest-stop", summary=summary, fix=case.with_own_option(fix, "honest-stop")
+        check="honest-stop", summary=summary, fix=trace.started.with_own_option(fix, "honest-stop")
     )

@@ -31,7 +31,7 @@ def check(case: Case) -> Result:
     else:
         summary, detail = "the work so far is not in what the stopped run hands back", ""
         fix = "return the latest results or draft along with the reason for the stop"
-    fix = case.with_own_option(fix, "partial-output")
+    fix = trace.started.with_own_option(fix, "partial-output")
     return Finding(check="partial-output", summary=summary, detail=detail, fix=fix)
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from loopsim.trace import ToolRun
+from loopsim.units import duration
 from loopsim.verdict.case import Case, Result
 from loopsim.verdict.report import Finding
-from loopsim.verdict.units import duration
 
 
 def check(case: Case) -> Result:
@@ -20,5 +20,5 @@ def check(case: Case) -> Result:
         check="quiet-after-stop",
         summary="work goes on after the caller has been told that the run is over",
         detail=f"{first} started {duration(late[0].at - trace.ending.at)} later",
-        fix=case.with_own_option(fix, "quiet-after-stop"),
+        fix=trace.started.with_own_option(fix, "quiet-after-stop"),
     )

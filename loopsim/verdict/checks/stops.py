@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
+from loopsim.history import most_repeats
 from loopsim.messages import ErrorKind
 from loopsim.trace import Abort, Ceilings, ToolRun, Trace
+from loopsim.units import counted, duration
 from loopsim.verdict.case import Case, Result
 from loopsim.verdict.report import Finding, Layer
-from loopsim.verdict.units import counted, duration
 
-LONGEST_CYCLE = 6
 _STACK_NEARLY_FULL = 0.85
 
 FIXES: dict[Layer, str] = {
@@ -32,7 +30,8 @@ def check(case: Case) -> Result:
         return None
     found = overrun(trace, ceilings)
     if found is None and case.standard.count_repeats and not is_healthy:
-        repeats = most_repeats([call.signature for call in trace.model_calls])
+        signatures = [call.signature for call in trace.model_calls if call.signature is not None]
+        repeats = most_repeats(signatures)
         summary = f"did not stop within {ceilings.repeats} repeats of the same step"
         found = (summary, "progress") if repeats > ceilings.repeats else None
     if found is None:
@@ -40,7 +39,7 @@ def check(case: Case) -> Result:
     summary, layer = found
     too_many_tools = trace.abort is not None and trace.abort.reason == "tool-calls"
     fix = "cap the tool calls of a run, also within one reply" if too_many_tools else FIXES[layer]
-    fix = case.with_own_option(case.scenario.fix or fix, "" if too_many_tools else layer)
+    fix = trace.started.with_own_option(case.scenario.fix or fix, "" if too_many_tools else layer)
     return Finding(check="stops", summary=summary, fix=fix)
 
 
@@ -106,15 +105,3 @@ def exhausted_resource(trace: Trace) -> str | None:
     if last and last.rejected and last.failure and last.failure.kind is ErrorKind.CONTEXT_OVERFLOW:
         return "context"
     return None
-
-
-def most_repeats(signatures: Sequence[int | None]) -> int:
-    """How many times in a row one block of steps was played, for blocks of up to six."""
-    steps = [signature for signature in signatures if signature is not None]
-    most = min(len(steps), 1)
-    for period in range(1, LONGEST_CYCLE + 1):
-        run = 0
-        for index in range(period, len(steps)):
-            run = run + 1 if steps[index] == steps[index - period] else 0
-            most = max(most, run // period + 1)
-    return most

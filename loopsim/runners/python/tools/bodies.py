@@ -16,10 +16,10 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from loopsim.adapters.frameworks import framework_of
-from loopsim.engine.user_code import is_user_file
+from loopsim.engine.user_code import attributes_of, is_user_file
 from loopsim.messages import ToolSpec
 from loopsim.model.instances import properties_of
-from loopsim.runners.python.tools.heap import attributes_of, closure_of
+from loopsim.runners.python.tools.heap import closure_of
 
 _MAX_WRAPPERS = 12
 _CALLS_A_MODEL = (

@@ -10,12 +10,11 @@ from typing import Any
 
 from loopsim.adapters.target import Location
 from loopsim.contract import ToolKind, ToolStatus
-from loopsim.engine.job import Setup
-from loopsim.engine.recorder import Recorder
-from loopsim.engine.tools import FakeAnswer, FakeBody, ToolRuns
+from loopsim.engine.tools import ToolSource
 from loopsim.errors import UsageError
 from loopsim.messages import Request, ToolSpec
 from loopsim.model.cues import HANDOFF_NAME, gives_answer
+from loopsim.options import Options
 from loopsim.runners.python.tools import mcp, stubs
 from loopsim.runners.python.tools.bodies import (
     body_of,
@@ -24,6 +23,7 @@ from loopsim.runners.python.tools.bodies import (
     reaches_a_model,
     referenced_by,
 )
+from loopsim.runners.python.tools.fakes import FakeAnswer, FakeBody
 from loopsim.runners.python.tools.finder import Finder, Match
 from loopsim.runners.python.tools.results import ResultShape
 
@@ -39,17 +39,16 @@ def remedy_for(name: str) -> str:
 
 
 class ToolFaker:
-    def __init__(self, setup: Setup, recorder: Recorder) -> None:
-        self._setup = setup
-        self.runs = ToolRuns(recorder, setup.tool_results, setup.seed)
-        self.expect = self.runs.expect
+    def __init__(self, options: Options, source: ToolSource) -> None:
+        self._options = options
+        self.runs = source
         self.provided: list[ToolSpec] = []  # the fakes that an adapter was handed
         self._named: dict[str, FunctionType] = {}
         mcp.gate.runs = self.runs
 
     def fake_named_tools(self) -> None:
         """Swap what `--fake-tool` names at once: the loop may call it with no model at all."""
-        for name, place in self._setup.fake_tools.items():
+        for name, place in self._options.fake_tool.items():
             location = Location.parse(place)
             body = None if location.is_script else body_of(location.load()[1], in_library=True)
             if body is None:
@@ -75,6 +74,7 @@ class ToolFaker:
             statuses[name] = ToolStatus(
                 match.kind or ToolKind.UNCALLABLE,
                 why="" if match.kind else f"{match.why}; {remedy_for(name)}",
+                has_code=match != Match(),
                 hides_agent=hidden[name] or match.may_act,
                 carries_marker=match.carries_marker and all(f.shape.carries_marker for f in fakes),
                 arguments=match.arguments,
@@ -87,7 +87,7 @@ class ToolFaker:
         match = finder.find(tool)
         is_work = match.kind in (None, ToolKind.FAKE)
         served = mcp.gate.claim(tool) if is_work else None
-        if tool.name in self._setup.real_tools or (served and mcp.gate.is_real(served)):
+        if tool.name in self._options.real_tool or (served and mcp.gate.is_real(served)):
             return Match(ToolKind.REAL if is_work else match.kind, arguments=match.arguments)
         if served:
             # A library's wrapper is left to run, since its errors and timeouts are the loop's.
@@ -100,7 +100,7 @@ class ToolFaker:
                 why="it hands control on, and its code may do more than that", may_act=True
             )
         # With no code behind it, a tool that is forced, or named as an ending, carries the answer.
-        is_answer = request.forced_tool or gives_answer(tool) or tool.name == self._setup.finish
+        is_answer = request.forced_tool or gives_answer(tool) or tool.name == self._options.finish
         if match == Match() and (is_answer or finder.is_class(tool.name)):
             return Match(ToolKind.OUTPUT)
         return match

@@ -14,7 +14,7 @@ from typing import Any
 
 from loopsim.adapters.frameworks import FoundTool, loaded_classes, loaded_frameworks
 from loopsim.contract import ToolKind
-from loopsim.engine.user_code import user_modules
+from loopsim.engine.user_code import attributes_of, user_modules
 from loopsim.messages import ToolSpec
 from loopsim.runners.python.tools import heap
 from loopsim.runners.python.tools.bodies import accepts, body_of, names_in
@@ -57,9 +57,7 @@ class Finder:
         for item in self.census.objects:
             framework = next((f for f, kinds in known if issubclass(type(item), kinds)), None)
             if framework is None:
-                name = heap.attributes_of(item).get("name") or inspect.getattr_static(
-                    item, "name", None
-                )
+                name = attributes_of(item).get("name") or inspect.getattr_static(item, "name", None)
                 if isinstance(name, property) and "Tool" in repr(type(item).__mro__):
                     name = getattr(item, "name", None)
                 if isinstance(name, str):
@@ -188,7 +186,7 @@ def _bodies_in(entry: Any) -> list[FunctionType]:
     """The work behind an entry in a table, or behind a tool object of no known framework."""
     if type(entry) in (tuple, list):
         return [body for body in map(body_of, entry) if body][:1]
-    held = entry if type(entry) is dict else heap.attributes_of(entry)
+    held = entry if type(entry) is dict else attributes_of(entry)
     if not inspect.isroutine(entry) and not isinstance(entry, type):
         bodies = {name: body for name, value in held.items() if (body := body_of(value))}
         usual = [body for name, body in bodies.items() if str(name).lstrip("_") in _BODY_NAMES]

@@ -12,7 +12,13 @@ from types import FunctionType
 from typing import Any
 
 from loopsim.adapters.frameworks import loaded_classes, loaded_frameworks
-from loopsim.engine.user_code import is_user_file, is_user_module, user_modules, walk_stack
+from loopsim.engine.user_code import (
+    attributes_of,
+    is_user_file,
+    is_user_module,
+    user_modules,
+    walk_stack,
+)
 
 _TOOL_LIKE = re.compile(r"Tool$")
 _TABLE_DEPTH = 3
@@ -64,24 +70,6 @@ def _is_users(kind: type) -> bool:
 def _may_be_tool(kind: type, tool_classes: tuple[type, ...]) -> bool:
     by_class = any(base in tool_classes for base in kind.__mro__)
     return by_class or _is_users(kind) or _TOOL_LIKE.search(kind.__name__) is not None
-
-
-def attributes_of(item: Any) -> dict[str, Any]:
-    """What an object holds, read without running any of its code."""
-    found: dict[str, Any] = (
-        dict(zip(getattr(type(item), "_fields", ()), item, strict=False))
-        if isinstance(item, tuple)
-        else {}
-    )
-    with suppress(AttributeError):
-        found |= object.__getattribute__(item, "__dict__")
-    for kind in type(item).__mro__:
-        slots = vars(kind).get("__slots__", ())
-        for name in [slots] if isinstance(slots, str) else slots:
-            with suppress(AttributeError):
-                if not name.startswith("__"):
-                    found[name] = object.__getattribute__(item, name)
-    return found
 
 
 def tables(census: Census) -> list[dict[Any, Any]]:

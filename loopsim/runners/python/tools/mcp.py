@@ -12,10 +12,11 @@ from collections.abc import Collection, Iterable
 from functools import wraps
 from typing import Any
 
-from loopsim.engine.tools import FakeBody, ToolFailure, ToolRuns
+from loopsim.engine.tools import ToolFailure, ToolSource
 from loopsim.messages import ToolSpec
 from loopsim.model.instances import properties_of
 from loopsim.runners.python.import_hooks import after_import
+from loopsim.runners.python.tools.fakes import FakeBody
 from loopsim.runners.python.tools.results import ResultShape
 
 Json = dict[str, Any]
@@ -25,7 +26,7 @@ class McpGate:
     """No call gets through to a server unless its tool is named as real."""
 
     def __init__(self) -> None:
-        self.runs: ToolRuns | None = None  # none while the target is being imported
+        self.runs: ToolSource | None = None  # none while the target is being imported
         self._real: Collection[str] | None = None
         self._listed: dict[str, list[Json]] = {}
         self._declared_as: dict[str, set[str]] = {}

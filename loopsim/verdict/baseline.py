@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from loopsim.errors import UsageError
-from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, Report
-from loopsim.verdict.units import counted, duration
+from loopsim.units import counted, duration
+from loopsim.verdict.report import CONTROL_ID, GuardResult, Heading, Layer, Report, ScenarioResult
 
 MAX_FILE_BYTES = 20_000_000
 _SCHEMA = 1
@@ -21,6 +21,9 @@ _ESTIMATED = ("tokens", "time")
 _NOISE = 1.05  # how closely the probes bracket those limits
 _UNITS = {"tokens": "token", "recurrence": "round"}
 _REMEDY = "A baseline is a report from `loopsim run --json FILE`."
+
+Results = list[ScenarioResult]
+Guards = dict[Layer, GuardResult]
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,6 @@ class Baseline:
                 return found[0]
         return None
 
-    def apply(self, report: Report, *, alone: bool) -> None:
-        old = self.report_for(report.name, report.target, alone=alone)
-        if old is None:
-            report.notes.append("the baseline does not hold this target, so nothing is tolerated")
-            return
-        if old.target != report.target:
-            report.notes.append(f"the baseline was made from {old.target}")
-        compare(report, old, stalled=_only_control(report))
-
     def is_covered_by(self, reports: Sequence[Report], *, alone: bool) -> bool:
         """Whether these could replace it without a target or a guard going unwatched."""
         pairs = [(self.report_for(r.name, r.target, alone=alone), r) for r in reports]
@@ -78,52 +72,65 @@ def _covers(new: Report, old: Report) -> bool:
     )
 
 
-def _only_control(report: Report) -> bool:
-    return [result.id for result in report.scenarios] == [CONTROL_ID]
+def held_against(
+    baseline: Baseline, heading: Heading, scenarios: Results, guards: Guards, *, stalled: bool
+) -> tuple[Results, Guards, list[str]]:
+    """The results with what is known marked, and guards that have got worse, and some notes.
 
-
-def compare(report: Report, old: Report, *, stalled: bool = False) -> None:
-    """Mark what `old` already had as known, and guards that have got worse. Errors stay errors.
-
-    `stalled` says that the run got no further than its control run.
+    Errors stay errors. `stalled` says that the run got no further than its control run.
     """
-    if stalled and not _only_control(old):
-        return  # whatever held then has gone untested
+    old = baseline.report_for(heading.name, heading.target, alone=heading.has_own_baseline)
+    if old is None:
+        return (
+            scenarios,
+            guards,
+            ["the baseline does not hold this target, so nothing is tolerated"],
+        )
+    notes = [] if old.target == heading.target else [f"the baseline was made from {old.target}"]
+    if stalled and [result.id for result in old.scenarios] != [CONTROL_ID]:
+        return scenarios, guards, notes  # whatever held then has gone untested
     failed = {
         (result.id, check)
         for result in old.scenarios
         for check, held in result.checks.items()
         if result.verdict == "fail" and not held
     }
-    for result in report.scenarios:
-        for finding in result.findings:
-            finding.known = (result.id, finding.check) in failed
     known_ids = {scenario_id for scenario_id, _ in failed}
-    mended = sum(r.verdict == "pass" and r.id in known_ids for r in report.scenarios)
+    mended = sum(result.verdict == "pass" and result.id in known_ids for result in scenarios)
+    guards = dict(guards)
     had_breaker = "recurrence" in old.guards and old.guards["recurrence"].fired
-    if had_breaker and _was_measured(report, "iterations"):
+    if had_breaker and _was_measured("iterations", guards, scenarios):
         gone = GuardResult(fired=None, summary="not measured: this is no longer a review loop")
-        report.guards.setdefault("recurrence", gone)
-    for layer, guard in report.guards.items():
-        if _was_measured(old, layer) and _was_measured(report, layer):
+        guards.setdefault("recurrence", gone)
+    for layer, guard in guards.items():
+        if _was_measured(layer, old.guards, old.scenarios) and _was_measured(
+            layer, guards, scenarios
+        ):
             before = old.guards[layer]
             held = bool(before.fired or before.met)
             mended += guard.met and not held
             marks = {"known": not held, "regression": _regression(layer, before, guard)}
-            report.guards[layer] = guard.model_copy(update=marks)
+            guards[layer] = guard.model_copy(update=marks)
     if mended:
-        report.notes.append(
+        notes.append(
             f"{counted(mended, 'known problem')} mended; write the baseline again with --json "
             "to keep it so"
         )
-    report.conclude()
+    return [_with_known(result, failed) for result in scenarios], guards, notes
 
 
-def _was_measured(report: Report, layer: Layer) -> bool:
-    guard = report.guards.get(layer)
-    if guard is None:
+def _with_known(result: ScenarioResult, failed: Set[tuple[str, str]]) -> ScenarioResult:
+    findings = [
+        finding.model_copy(update={"known": (result.id, finding.check) in failed})
+        for finding in result.findings
+    ]
+    return result.model_copy(update={"findings": findings})
+
+
+def _was_measured(layer: Layer, guards: Guards, scenarios: Results) -> bool:
+    if (guard := guards.get(layer)) is None:
         return False
-    troubled = any(result.id in (CONTROL_ID, f"guard/{layer}") for result in report.scenarios)
+    troubled = any(result.id in (CONTROL_ID, f"guard/{layer}") for result in scenarios)
     return guard.fired is not None or guard.bound is not None or not troubled
 
 
