@@ -8,10 +8,10 @@ from typing import Any, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from loopsim import units
 from loopsim.report import evidence, folding
 from loopsim.report.formats import deciding
 from loopsim.report.text import inert
-from loopsim.verdict import units
 from loopsim.verdict.report import Check, Report, ScenarioResult
 
 

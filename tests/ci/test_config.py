@@ -54,7 +54,7 @@ def test_paths_start_at_the_file_and_flags_at_the_working_directory(project, mon
     (plan,) = plans(project, TWO, "../agent.py:run", html=Path("out.html"))
     assert (plan.name, plan.folder) == ("plain", project)
     assert plan.options.allow_write == (project / "cache",)
-    assert plan.baseline == project / "ci/baseline.json"
+    assert plan.options.baseline == project / "ci/baseline.json"
     assert plan.files == {"html": project / "sub/out.html"}
 
 

@@ -260,7 +260,7 @@ def test_the_command_prints_its_address_and_never_a_key():
     ("arguments", "message"),
     [
         ([], "Address already in use"),
-        (["-k", "endless-tools"], "Choose one"),
+        (["-k", "endless-tools"], "Name one"),
         (["--cassette", "absent.yaml"], "absent.yaml"),
         (["--upstream", f"https://me:{KEY}@provider.invalid"], "base URL"),
     ],
