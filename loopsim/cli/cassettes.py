@@ -38,7 +38,7 @@ _OF_A_SUITE = (
 _SHOWN_CHARS = 2_000
 
 
-@flags.with_options(but=(*_OF_A_SUITE, *flags.ABOUT_REPORTS))
+@flags.with_options(but=(*_OF_A_SUITE, "max_dollars", "playbook", *flags.ABOUT_REPORTS))
 def record(
     targets: flags.Targets = None,
     *,
@@ -90,7 +90,9 @@ def record(
     _say(f"Recorded in {output}.")
 
 
-@flags.with_options("task", "arg", "seed", "fake_tool", "allow_write", "allow_exec")
+@flags.with_options(
+    "task", "arg", "env", "endpoint", "script", "seed", "fake_tool", "allow_write", "allow_exec"
+)
 def replay(file: CassetteFile, targets: flags.Targets = None, *, given: flags.Given) -> None:
     """Run an agent against a cassette, offline. It gets the recorded task unless you give one.
 

@@ -21,7 +21,7 @@ TimeLimit = Annotated[
 ]
 
 
-@flags.with_options(but=("k", "scenarios", "baseline", "junit", "html", "markdown"))
+@flags.with_options(but=("k", "scenarios", "max_dollars", "baseline", "junit", "html", "markdown"))
 def hunt(
     target: flags.Targets = None,
     out: Out = Path("loopsim-findings"),
