@@ -72,7 +72,7 @@ def test_junit_is_red_exactly_when_the_run_is():
     known = Findings(scenarios=old.scenarios, guards=old.guards).report(
         Heading(old.target), baseline
     )
-    nothing_judged = Report(target="a.py", seed=0, scenarios=[known.scenarios[2]])
+    nothing_judged = Report(target="a.py", seed=0, verdict="error", scenarios=[known.scenarios[2]])
     for report, errors in ((known, "0"), (nothing_judged, "1")):
         root = ElementTree.fromstring(render(report, "junit"))
         assert (root.get("failures"), root.get("errors")) == ("0", errors)
