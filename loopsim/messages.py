@@ -105,6 +105,11 @@ class Usage:
     reasoning_tokens: int = 0
 
     @property
+    def fresh_tokens(self) -> int:
+        """The input that the cache had no part in."""
+        return self.input_tokens - self.cached_tokens - self.cache_write_tokens
+
+    @property
     def total(self) -> int:
         return self.input_tokens + self.output_tokens
 
@@ -120,6 +125,8 @@ class Reply:
     id: str = ""
     model: str = ""
     native: Any = field(default=None, compare=False, repr=False)
+    # A stream repeats the usage so far on each chunk, in the APIs where a chunk can hold it.
+    running_totals: bool = field(default=False, compare=False, repr=False)
 
     def as_message(self) -> Message:
         return Message("assistant", self.text, self.tool_calls, native=self.native)

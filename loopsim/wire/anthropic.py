@@ -80,6 +80,7 @@ _BUILT_IN: dict[str, Json] = {
     "text_editor": _VIEW,
     "memory": _VIEW,
 }
+_BILLED_APART = ("compaction", "advisor_message")  # steps that the top-level usage leaves out
 _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content")
 
 
@@ -90,6 +91,18 @@ def _read_call(block: Json) -> ToolCall:
 
 def _call_block(call: ToolCall, arguments: Json) -> Json:
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
+
+
+def _write_usage(usage: Usage) -> Json:
+    counts: Json = {
+        "input_tokens": usage.fresh_tokens,
+        "cache_creation_input_tokens": usage.cache_write_tokens,
+        "cache_read_input_tokens": usage.cached_tokens,
+        "output_tokens": usage.output_tokens,
+    }
+    if usage.reasoning_tokens:
+        counts["output_tokens_details"] = {"thinking_tokens": usage.reasoning_tokens}
+    return counts
 
 
 def _read_task_budget(budget: Any) -> TaskBudget | None:
@@ -148,12 +161,13 @@ class AnthropicReader(StreamReader):
         # A stream's counts are cumulative, and a later event may leave some out.
         self._counts |= {k: v for k, v in optional(source, "usage", dict).items() if v}
         iterations = optional(self._counts, "iterations", list)
-        steps = [self._counts, *(step for step in iterations if step.get("type") == "compaction")]
+        steps = [self._counts, *(step for step in iterations if step.get("type") in _BILLED_APART)]
         fresh, written, cached, output = (
             sum(count(step, f"{key}_tokens") for step in steps)
             for key in ("input", "cache_creation_input", "cache_read_input", "output")
         )
-        usage = Usage(fresh + written + cached, output, cached)
+        thinking = count(self._counts, "output_tokens_details", "thinking_tokens")
+        usage = Usage(fresh + written + cached, output, cached, written, thinking)
         self.usage = usage if usage.total else None
 
     def assemble(self) -> Reply:
@@ -193,6 +207,7 @@ class AnthropicWriter(StreamWriter):
     def start(self) -> bytes:
         usage = self.document["usage"]
         usage = {**usage, "output_tokens": min(1, usage["output_tokens"])}
+        usage.pop("output_tokens_details", None)
         blank: Json = {"content": [], "stop_reason": None, "stop_details": None, "usage": usage}
         return named_event("message_start", message={**self.document, **blank})
 
@@ -224,6 +239,10 @@ class AnthropicWriter(StreamWriter):
             events += self.arguments(dump_text(search["input"]))
         delta = {k: self.document[k] for k in ("stop_reason", "stop_sequence", "stop_details")}
         events += self._close_block()
+        if usage := self.usage_after(self.reply.text):
+            events += named_event(
+                "message_delta", delta=dict.fromkeys(delta), usage=_write_usage(usage)
+            )
         events += named_event("message_delta", delta=delta, usage=self.document["usage"])
         return events + named_event("message_stop")
 
@@ -356,7 +375,6 @@ class Anthropic(Api):
         if reply.stop is StopReason.PAUSE:
             search = ToolCall(reply.id.replace("msg", "srvtoolu", 1), "web_search")
             content.append(_call_block(search, {"query": "sources"}) | {"type": "server_tool_use"})
-        usage = reply.usage or Usage()  # the SDKs cannot do without the field
         refusal = {"type": "refusal", "category": None, "explanation": None}
         return {
             "id": reply.id,
@@ -367,12 +385,7 @@ class Anthropic(Api):
             "stop_reason": _LABELS[reply.stop],
             "stop_sequence": None,
             "stop_details": refusal if reply.stop is StopReason.REFUSAL else None,
-            "usage": {
-                "input_tokens": usage.input_tokens - usage.cached_tokens,
-                "cache_creation_input_tokens": 0,
-                "cache_read_input_tokens": usage.cached_tokens,
-                "output_tokens": usage.output_tokens,
-            },
+            "usage": _write_usage(reply.usage or Usage()),  # the SDKs cannot do without it
         }
 
     def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json, to_json
 
-from loopsim.messages import ErrorKind, Failure, Reply, Request, ToolCall, ToolSpec
+from loopsim.messages import ErrorKind, Failure, Reply, Request, ToolCall, ToolSpec, Usage
 from loopsim.wire.failures import read_failure
 from loopsim.wire.history import History, Memory, StoredTurn
 from loopsim.wire.http import HttpRequest, HttpResponse
@@ -61,6 +61,17 @@ class StreamWriter(ABC):
         self.call = call
         self.reply = reply
         self.document = document  # the same reply, as it would be sent whole
+        self._sent_chars = 0
+
+    def usage_after(self, piece: str) -> Usage | None:
+        """The running total once `piece` is sent, if the reply asks for running totals."""
+        usage = self.reply.usage
+        if not (usage and self.reply.running_totals):
+            return None
+        self._sent_chars += len(piece)
+        share = self._sent_chars / (self.reply.as_message().chars or 1)
+        spoken = int((usage.output_tokens - usage.reasoning_tokens) * share)
+        return replace(usage, output_tokens=usage.reasoning_tokens + spoken)
 
     def whole(self) -> bytes:
         events = [self.start(), self.text(self.reply.text) if self.reply.text else b""]

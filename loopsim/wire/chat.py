@@ -117,37 +117,38 @@ class ChatWriter(StreamWriter):
         head = {key: self.document[key] for key in ("id", "created", "model")}
         return data_event({**head, "object": "chat.completion.chunk", **fields})
 
-    def _delta(self, delta: Json, label: str | None = None) -> bytes:
+    def _delta(self, delta: Json, piece: str = "", label: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": label}
+        if (usage := self.usage_after(piece)) and self.call.api.reports_usage(self.call):
+            return self._chunk(choices=[choice], usage=write_usage(usage, *_USAGE_KEYS))
         return self._chunk(choices=[choice])
 
-    def _call_delta(self, call: Json) -> bytes:
+    def _call_delta(self, call: Json, piece: str) -> bytes:
         if _uses_functions(self.call.fields):
-            return b"" if self._index else self._delta({"function_call": call["function"]})
-        return self._delta({"tool_calls": [{"index": self._index, **call}]})
+            return b"" if self._index else self._delta({"function_call": call["function"]}, piece)
+        return self._delta({"tool_calls": [{"index": self._index, **call}]}, piece)
 
     def start(self) -> bytes:
         has_content = self.document["choices"][0]["message"]["content"] is not None
         return self._delta({"role": "assistant", "content": "" if has_content else None})
 
     def text(self, piece: str) -> bytes:
-        return self._delta(
-            {"refusal" if self.reply.stop is StopReason.REFUSAL else "content": piece}
-        )
+        key = "refusal" if self.reply.stop is StopReason.REFUSAL else "content"
+        return self._delta({key: piece}, piece)
 
     def open_call(self, call: ToolCall) -> bytes:
         self._index += 1
-        return self._call_delta(_write_call(ToolCall(call.id, call.name, "")))
+        return self._call_delta(_write_call(ToolCall(call.id, call.name, "")), call.name)
 
     def arguments(self, piece: str) -> bytes:
-        return self._call_delta({"function": {"arguments": piece}})
+        return self._call_delta({"function": {"arguments": piece}}, piece)
 
     def finish(self) -> bytes:
         choice = self.document["choices"][0]
         events = b""
         if self.reply.stop is StopReason.REFUSAL and not self.reply.text:
             events += self.text(REFUSAL_TEXT)
-        events += self._delta({}, choice["finish_reason"])
+        events += self._delta({}, label=choice["finish_reason"])
         if self.reply.usage and self.call.api.reports_usage(self.call):
             events += self._chunk(choices=[], usage=self.document["usage"])
         return events + b"data: [DONE]\n\n"

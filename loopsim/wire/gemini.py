@@ -148,6 +148,17 @@ def _result_text(response: Any) -> str:
     return dump_text(response)
 
 
+def _write_usage(usage: Usage) -> Json:
+    counts = {
+        "promptTokenCount": usage.input_tokens,
+        "candidatesTokenCount": usage.output_tokens - usage.reasoning_tokens,
+        "thoughtsTokenCount": usage.reasoning_tokens,
+        "cachedContentTokenCount": usage.cached_tokens,
+        "totalTokenCount": usage.total,
+    }
+    return {key: tokens for key, tokens in counts.items() if tokens}
+
+
 class GeminiReader(StreamReader):
     def __init__(self) -> None:
         super().__init__()
@@ -163,7 +174,7 @@ class GeminiReader(StreamReader):
             count(event, "usageMetadata", f"{key}TokenCount")
             for key in ("prompt", "toolUsePrompt", "candidates", "thoughts", "cachedContent")
         )
-        usage = Usage(prompt + tool_prompt, output + thoughts, cached)
+        usage = Usage(prompt + tool_prompt, output + thoughts, cached, 0, thoughts)
         self.usage = usage if usage.total else self.usage
         if blocked := optional(event, "promptFeedback", dict).get("blockReason"):
             self.label = f"BLOCKED:{blocked}"
@@ -206,15 +217,21 @@ class GeminiWriter(StreamWriter):
         candidate = {"content": {"role": "model", "parts": [part]}, "index": 0}
         chunk = {**self.document, "candidates": [candidate]}
         if self.reply.usage:
-            prompt = self.reply.usage.input_tokens
-            chunk["usageMetadata"] = {"promptTokenCount": prompt, "totalTokenCount": prompt}
+            so_far = self.usage_after(part["text"]) or Usage(self.reply.usage.input_tokens)
+            chunk["usageMetadata"] = _write_usage(so_far)
         return self._frame(chunk)
 
     def _last(self, document: Json) -> bytes:
         return self._frame(document) + (b"]" if self._is_array else b"")
 
     def whole(self) -> bytes:
-        return self.finish()  # a short reply is one chunk
+        if not self.reply.running_totals:
+            return self.finish()  # a short reply is one chunk
+        content = self.document["candidates"][0]["content"]
+        parts = content.get("parts", [])
+        content["parts"] = [part for part in parts if "text" not in part] or [{"text": ""}]
+        text = _text(parts)
+        return self.text(text[: len(text) // 2]) + self.text(text[len(text) // 2 :]) + self.finish()
 
     def text(self, piece: str) -> bytes:
         return self._chunk({"text": piece})
@@ -329,15 +346,7 @@ class Gemini(Api):
         elif reply.stop is StopReason.PAUSE:
             candidate["continuationToken"] = base64.b64encode(reply.id.encode()).decode()
         document = {"candidates": [candidate], "modelVersion": reply.model, "responseId": reply.id}
-        if usage := reply.usage:
-            counts = {
-                "promptTokenCount": usage.input_tokens,
-                "candidatesTokenCount": usage.output_tokens,
-                "cachedContentTokenCount": usage.cached_tokens,
-                "totalTokenCount": usage.total,
-            }
-            return {**document, "usageMetadata": {k: v for k, v in counts.items() if v}}
-        return document
+        return {**document, "usageMetadata": _write_usage(reply.usage)} if reply.usage else document
 
     def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:
         for position, tool_call in enumerate(reply.tool_calls, call.history.call_count):

@@ -91,8 +91,16 @@ def _output_schema(output: Json) -> JsonSchema | None:
 
 
 def read_usage(usage: Any, input_key: str, output_key: str) -> Usage | None:
-    cached = count(usage, f"{input_key}_details", "cached_tokens")
-    found = Usage(count(usage, input_key), count(usage, output_key), cached)
+    taken_in, output = count(usage, input_key), count(usage, output_key)
+    # Some hosts leave reasoning out of the output, so that only the total shows it.
+    on_top = max(0, count(usage, "total_tokens") - taken_in - output)
+    found = Usage(
+        taken_in,
+        output + on_top,
+        count(usage, f"{input_key}_details", "cached_tokens"),
+        count(usage, f"{input_key}_details", "cache_write_tokens"),
+        count(usage, f"{output_key}_details", "reasoning_tokens") or on_top,
+    )
     return found if found.total else None
 
 
@@ -101,6 +109,9 @@ def write_usage(usage: Usage, input_key: str, output_key: str) -> Json:
         input_key: usage.input_tokens,
         output_key: usage.output_tokens,
         "total_tokens": usage.total,
-        f"{input_key}_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
-        f"{output_key}_details": {"reasoning_tokens": 0},
+        f"{input_key}_details": {
+            "cached_tokens": usage.cached_tokens,
+            "cache_write_tokens": usage.cache_write_tokens,
+        },
+        f"{output_key}_details": {"reasoning_tokens": usage.reasoning_tokens},
     }
