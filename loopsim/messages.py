@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 CHARS_PER_TOKEN = 4
+MEDIA_CHARS = 1_000 * CHARS_PER_TOKEN  # about what an image costs, whatever the size of its file
 
 JsonSchema = Mapping[str, Any]
 
@@ -66,10 +67,13 @@ class Message:
     is_error: bool = False
     # The provider's own form of an assistant turn, for parts that must go back unchanged.
     native: Any = field(default=None, compare=False, repr=False)
+    media: tuple[str, ...] = ()  # a digest of each image, sound or file
+    detached: bool = False  # earlier turns were dropped after this one was made
 
     @property
     def chars(self) -> int:
-        return len(self.text) + sum(len(c.name) + len(c.arguments) for c in self.tool_calls)
+        calls = sum(len(c.name) + len(c.arguments) for c in self.tool_calls)
+        return len(self.text) + calls + MEDIA_CHARS * len(self.media)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +143,12 @@ class Failure:
     kind: ErrorKind
     message: str = ""
     retry_after: float | None = None
+    final: bool = False  # the provider said not to try again, whatever the kind
+
+    @property
+    def retryable(self) -> bool:
+        passing = (ErrorKind.SERVER, ErrorKind.OVERLOADED, ErrorKind.RATE_LIMIT)
+        return self.kind in passing and not self.final
 
 
 class ModelError(Exception):

@@ -7,6 +7,7 @@ from loopsim.wire.jsontext import WireError
 from loopsim.wire.provider import Provider
 from loopsim.wire.reader import StreamReader
 from loopsim.wire.registry import APIS, find_api
+from loopsim.wire.services import model_service
 
 __all__ = [
     "APIS",
@@ -19,4 +20,5 @@ __all__ = [
     "StreamReader",
     "WireError",
     "find_api",
+    "model_service",
 ]

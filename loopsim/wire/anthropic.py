@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -22,10 +23,9 @@ from loopsim.wire.api import (
     UNKNOWN_LABEL,
     Api,
     Call,
-    StreamWriter,
-    named_event,
     tool_spec,
 )
+from loopsim.wire.context import ContextRules
 from loopsim.wire.history import History, Memory, StoredTurn
 from loopsim.wire.jsontext import (
     Json,
@@ -33,12 +33,14 @@ from loopsim.wire.jsontext import (
     count,
     dump_text,
     expect,
-    object_arguments,
+    media_of,
     optional,
     required,
+    salvaged_arguments,
     text_of,
 )
 from loopsim.wire.reader import StreamReader
+from loopsim.wire.writer import BlockWriter, named_event
 
 MIN_TASK_BUDGET = 20_000
 
@@ -81,7 +83,9 @@ _BUILT_IN: dict[str, Json] = {
     "memory": _VIEW,
 }
 _BILLED_APART = ("compaction", "advisor_message")  # steps that the top-level usage leaves out
-_DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content")
+_DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content", "encrypted_content")
+_SUMMARY = "The conversation so far is summarised in "
+_SIGNED = "loopsim:"
 
 
 def _read_call(block: Json) -> ToolCall:
@@ -103,6 +107,17 @@ def _write_usage(usage: Usage) -> Json:
     if usage.reasoning_tokens:
         counts["output_tokens_details"] = {"thinking_tokens": usage.reasoning_tokens}
     return counts
+
+
+def _binds_thinking(body: Json) -> bool:
+    """Newer accounts do so unasked, but a request does not show the age of its account."""
+    thinking = body.get("thinking")
+    binding = thinking.get("block_binding") if isinstance(thinking, dict) else None
+    return isinstance(binding, dict) and binding.get("prefix_mismatch_behavior") != "drop_block"
+
+
+def _signature(history: History) -> str:
+    return f"{_SIGNED}{history.call_count}:{history.chars}"
 
 
 def _read_task_budget(budget: Any) -> TaskBudget | None:
@@ -167,8 +182,7 @@ class AnthropicReader(StreamReader):
             for key in ("input", "cache_creation_input", "cache_read_input", "output")
         )
         thinking = count(self._counts, "output_tokens_details", "thinking_tokens")
-        usage = Usage(fresh + written + cached, output, cached, written, thinking)
-        self.usage = usage if usage.total else None
+        self.note_usage(Usage(fresh + written + cached, output, cached, written, thinking))
 
     def assemble(self) -> Reply:
         blocks, calls = [], []
@@ -176,7 +190,7 @@ class AnthropicReader(StreamReader):
             joined = {key: (opening.get(key) or "") + "".join(deltas[key]) for key in deltas}
             block = {**opening, **joined}
             if arguments := block.pop("partial_json", ""):
-                block["input"] = object_arguments(arguments, partial=True) or {}
+                block["input"] = salvaged_arguments(arguments)
             if block["type"] == "tool_use":
                 call = _read_call(block)
                 calls.append(replace(call, arguments=arguments or call.arguments))
@@ -185,23 +199,19 @@ class AnthropicReader(StreamReader):
         return Reply(text, tuple(calls), _STOPS.get(self.label, StopReason.UNKNOWN), native=blocks)
 
 
-class AnthropicWriter(StreamWriter):
-    _index = -1
-    _open = ""  # the type of the block being streamed
-
-    def _close_block(self) -> bytes:
-        return named_event("content_block_stop", index=self._index) if self._open else b""
+class AnthropicWriter(BlockWriter):
+    def closing(self) -> bytes:
+        return named_event("content_block_stop", index=self.index)
 
     def _open_block(self, block: Json) -> bytes:
-        closing = self._close_block()
-        self._open, self._index = block["type"], self._index + 1
-        return closing + named_event("content_block_start", index=self._index, content_block=block)
+        closing = self.next_block(block["type"])
+        return closing + named_event("content_block_start", index=self.index, content_block=block)
 
     def _delta(self, **delta: str) -> bytes:
-        return named_event("content_block_delta", index=self._index, delta=delta)
+        return named_event("content_block_delta", index=self.index, delta=delta)
 
     def _prose(self, kind: str, piece: str, **extra: str) -> bytes:
-        opening = b"" if self._open == kind else self._open_block({"type": kind, kind: "", **extra})
+        opening = b"" if self.kind == kind else self._open_block({"type": kind, kind: "", **extra})
         return opening + self._delta(type=f"{kind}_delta", **{kind: piece})
 
     def start(self) -> bytes:
@@ -209,7 +219,15 @@ class AnthropicWriter(StreamWriter):
         usage = {**usage, "output_tokens": min(1, usage["output_tokens"])}
         usage.pop("output_tokens_details", None)
         blank: Json = {"content": [], "stop_reason": None, "stop_details": None, "usage": usage}
-        return named_event("message_start", message={**self.document, **blank})
+        events = named_event("message_start", message={**self.document, **blank})
+        for block in self.document["content"]:
+            if block["type"] == "compaction":
+                events += self._open_block({**block, "content": None})
+                events += self._delta(type="compaction_delta", content=block["content"])
+            elif block["type"] == "thinking":
+                events += self.reasoning(block["thinking"])
+                events += self._delta(type="signature_delta", signature=block["signature"])
+        return events
 
     def text(self, piece: str) -> bytes:
         return self._prose("text", piece)
@@ -223,14 +241,6 @@ class AnthropicWriter(StreamWriter):
     def arguments(self, piece: str) -> bytes:
         return self._delta(type="input_json_delta", partial_json=piece)
 
-    def whole_call(self, call: ToolCall) -> bytes:
-        # The API sends broken JSON only as the start of an object that was cut off.
-        cut_off = self.reply.stop is StopReason.CUT_OFF
-        if object_arguments(call.arguments, partial=cut_off) is None:
-            salvaged = object_arguments(call.arguments, partial=True) or {}
-            call = replace(call, arguments=dump_text(salvaged))
-        return super().whole_call(call)
-
     def finish(self) -> bytes:
         events = b""
         if self.reply.stop is StopReason.PAUSE:
@@ -238,7 +248,7 @@ class AnthropicWriter(StreamWriter):
             events = self._open_block({**search, "input": {}})
             events += self.arguments(dump_text(search["input"]))
         delta = {k: self.document[k] for k in ("stop_reason", "stop_sequence", "stop_details")}
-        events += self._close_block()
+        events += self.close_block()
         if usage := self.usage_after(self.reply.text):
             events += named_event(
                 "message_delta", delta=dict.fromkeys(delta), usage=_write_usage(usage)
@@ -247,8 +257,8 @@ class AnthropicWriter(StreamWriter):
         return events + named_event("message_stop")
 
     def error(self) -> bytes:
-        envelope = self.call.api.write_error(Failure(ErrorKind.OVERLOADED))[1]
-        return named_event("error", error=envelope["error"])
+        _, kind, message = _ERRORS[ErrorKind.OVERLOADED]
+        return named_event("error", error={"type": kind, "message": message})
 
     def ping(self) -> bytes:
         return named_event("ping")
@@ -285,6 +295,26 @@ class Anthropic(Api):
             task_budget=_read_task_budget(config.get("task_budget")),
         )
 
+    def context_rules(self, body: Json) -> ContextRules:
+        if body.get("compaction"):
+            return ContextRules(compacts_at=0, pauses=True)
+        rules = ContextRules()
+        for edit in optional(optional(body, "context_management", dict), "edits", list):
+            trigger, kind = count(edit, "trigger", "value"), required(edit, "type", str)
+            if kind.startswith("compact"):
+                pauses = bool(edit.get("pause_after_compaction"))
+                rules = replace(rules, compacts_at=trigger or 150_000, pauses=pauses)
+            elif kind.startswith("clear_tool_uses"):
+                by_calls = optional(edit, "trigger", dict).get("type") == "tool_uses"
+                rules = replace(
+                    rules,
+                    clears_at=math.inf if by_calls else trigger or 100_000,
+                    clears_after_calls=trigger if by_calls else math.inf,
+                    kept_results=count(edit, "keep", "value") if "keep" in edit else 3,
+                    spared_tools=optional(edit, "exclude_tools", list),
+                )
+        return rules
+
     def read_tool(self, tool: Json) -> Iterable[ToolSpec]:
         kind = optional(tool, "type", str) or "custom"
         if kind == "custom":
@@ -299,9 +329,17 @@ class Anthropic(Api):
         role, content = required(item, "role", str), item.get("content")
         text = text_of(content)
         blocks = [expect(b, dict, "content") for b in content] if isinstance(content, list) else []
+        if blocks and blocks[0].get("type") == "compaction":
+            if summary := optional(blocks.pop(0), "content", str):  # none means that it failed
+                history.summarise(memory.summaries.get(summary.removeprefix(_SUMMARY)))
+            if not blocks:
+                return
         if role == "assistant":
             if history.turn is None:
                 self.require_results(history)
+            signature = optional(blocks[0], "signature", str) if blocks else ""
+            if signature.startswith(_SIGNED) and signature != _signature(history):
+                history.moved_thinking = history.moved_thinking or f"messages.{history.index}"
             calls = [_read_call(block) for block in blocks if block.get("type") == "tool_use"]
             history.add_assistant(text, calls)
         elif role == "user":
@@ -310,9 +348,10 @@ class Anthropic(Api):
                     self._read_result(block, position, history)
                 else:
                     self.require_results(history)  # they come before anything else
-            if text or not any(block.get("type") == "tool_result" for block in blocks):
+            media = media_of(blocks)
+            if text or media or not any(block.get("type") == "tool_result" for block in blocks):
                 self.require_results(history)
-                history.add_user(text)
+                history.add_user(text, media)
         elif role == "system":
             history.add_system(text)
             for block in blocks:
@@ -331,8 +370,11 @@ class Anthropic(Api):
                 "corresponding `tool_use` block in the previous message."
             )
             history.reject(WireError(message))
-        is_error = bool(block.get("is_error"))
-        history.add_result(call_id, text_of(block.get("content")), is_error=is_error)
+        if block.get("status") == "running":  # more results for it may come in later turns
+            history.may_be_answered |= {call_id}
+        is_error = bool(block.get("is_error")) or block.get("status") == "failed"
+        content = block.get("content")
+        history.add_result(call_id, text_of(content), media_of(content), is_error=is_error)
 
     def _read_tool_change(self, block: Json, history: History) -> None:
         tool = optional(block, "tool", dict)
@@ -348,6 +390,14 @@ class Anthropic(Api):
             f"blocks immediately after: {', '.join(history.unanswered)}. Each `tool_use` block "
             "must have a corresponding `tool_result` block in the next message."
         )
+
+    def objection(self, body: Json, history: History) -> WireError | None:
+        if history.moved_thinking and not history.summarised and _binds_thinking(body):
+            return WireError(
+                f"{history.moved_thinking}.content.0: Invalid `signature` in `thinking` block. "
+                "The block is bound to a different conversation."
+            )
+        return super().objection(body, history)
 
     def items(self, body: Json) -> list[Any]:
         if optional(body, "thread", dict).get("type") == "continue":
@@ -368,10 +418,15 @@ class Anthropic(Api):
         return memory.turns[previous]
 
     def write_reply(self, call: Call, reply: Reply) -> Json:
-        content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
-        for tool_call in reply.tool_calls:
-            arguments = object_arguments(tool_call.arguments, partial=True) or {}
-            content.append(_call_block(tool_call, arguments))
+        content: list[Json] = []
+        if call.compacts:
+            content.append({"type": "compaction", "content": _SUMMARY + reply.id})
+        elif _binds_thinking(call.fields):
+            signature = _signature(call.history)
+            content.append({"type": "thinking", "thinking": "", "signature": signature})
+        if reply.text:
+            content.append({"type": "text", "text": reply.text})
+        content += (_call_block(c, salvaged_arguments(c.arguments)) for c in reply.tool_calls)
         if reply.stop is StopReason.PAUSE:
             search = ToolCall(reply.id.replace("msg", "srvtoolu", 1), "web_search")
             content.append(_call_block(search, {"query": "sources"}) | {"type": "server_tool_use"})
@@ -382,7 +437,7 @@ class Anthropic(Api):
             "role": "assistant",
             "model": reply.model,
             "content": content,
-            "stop_reason": _LABELS[reply.stop],
+            "stop_reason": "compaction" if call.unsampled else _LABELS[reply.stop],
             "stop_sequence": None,
             "stop_details": refusal if reply.stop is StopReason.REFUSAL else None,
             "usage": _write_usage(reply.usage or Usage()),  # the SDKs cannot do without it

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 from pydantic_core import from_json, to_json
 
-from loopsim.messages import ErrorKind, Failure, Reply, Request, ToolCall, ToolSpec, Usage
+from loopsim.messages import ErrorKind, Failure, Reply, Request, ToolSpec
+from loopsim.wire.context import ContextRules
 from loopsim.wire.failures import read_failure
 from loopsim.wire.history import History, Memory, StoredTurn
 from loopsim.wire.http import HttpRequest, HttpResponse
@@ -24,8 +25,10 @@ from loopsim.wire.jsontext import (
     required,
 )
 from loopsim.wire.reader import StreamReader
+from loopsim.wire.writer import StreamWriter
 
 CREATED_AT = 1_767_225_600  # every reply bears one date, so that runs repeat byte for byte
+CREATED_AT_ISO = "2026-01-01T00:00:00Z"
 BUDGET_MESSAGE = "The budget for this run is spent."
 REFUSAL_TEXT = "I'm sorry, I can't help with that."
 UNKNOWN_LABEL = "unexpected_stop"
@@ -44,66 +47,20 @@ class Call:
     settings: Request | None = field(default=None, repr=False)  # `request`, but for its history
     history: History = field(default_factory=History, repr=False)
     error: WireError | None = field(default=None, repr=False)
+    compacts: bool = False  # the reply opens with a summary, which stands for the history
+    unsampled: bool = False  # no model runs, so there is nothing for a script to say
+
+    @property
+    def is_sdk_retry(self) -> bool:
+        headers = self.http.headers
+        amazon = headers.get("amz-sdk-request")
+        first = not amazon or amazon.endswith("attempt=1") or "attempt=1;" in amazon
+        return not first or headers.get("x-stainless-retry-count", "0") != "0"
 
     @property
     def has_server_tools(self) -> bool:
         declared = self.fields.get("tools")
         return isinstance(declared, list) and len(declared) > len(self.request.tools)
-
-
-class StreamWriter(ABC):
-    """The events of one streamed reply. Each method returns the bytes that come next."""
-
-    content_type = "text/event-stream; charset=utf-8"
-    streams_arguments = True
-
-    def __init__(self, call: Call, reply: Reply, document: Json) -> None:
-        self.call = call
-        self.reply = reply
-        self.document = document  # the same reply, as it would be sent whole
-        self._sent_chars = 0
-
-    def usage_after(self, piece: str) -> Usage | None:
-        """The running total once `piece` is sent, if the reply asks for running totals."""
-        usage = self.reply.usage
-        if not (usage and self.reply.running_totals):
-            return None
-        self._sent_chars += len(piece)
-        share = self._sent_chars / (self.reply.as_message().chars or 1)
-        spoken = int((usage.output_tokens - usage.reasoning_tokens) * share)
-        return replace(usage, output_tokens=usage.reasoning_tokens + spoken)
-
-    def whole(self) -> bytes:
-        events = [self.start(), self.text(self.reply.text) if self.reply.text else b""]
-        events += map(self.whole_call, self.reply.tool_calls)
-        return b"".join(events) + self.finish()
-
-    def whole_call(self, call: ToolCall) -> bytes:
-        return self.open_call(call) + self.arguments(call.arguments)
-
-    def start(self) -> bytes:
-        return b""
-
-    @abstractmethod
-    def text(self, piece: str) -> bytes: ...
-
-    def reasoning(self, piece: str) -> bytes:
-        return self.text(piece)
-
-    def open_call(self, call: ToolCall) -> bytes:
-        return b""
-
-    def arguments(self, piece: str) -> bytes:
-        return b""
-
-    @abstractmethod
-    def finish(self) -> bytes: ...
-
-    @abstractmethod
-    def error(self) -> bytes: ...
-
-    def ping(self) -> bytes:
-        return b": keep-alive\n\n"
 
 
 class Api(ABC):
@@ -112,8 +69,9 @@ class Api(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     can_pause: ClassVar[bool] = False
+    has_keep_alive: ClassVar[bool] = True
     history_key: ClassVar[str]
-    id_prefix: ClassVar[str]
+    id_prefix: ClassVar[str] = ""
     reader: ClassVar[type[StreamReader]]
     writer: ClassVar[type[StreamWriter]]
 
@@ -148,6 +106,20 @@ class Api(ABC):
         self, failure: Failure, code: str | None = None, param: str | None = None
     ) -> tuple[int, Json]:
         """The status and body of an error reply."""
+
+    def settings(self, url: str, body: Json) -> Request:
+        return self.read_settings(url, body)
+
+    def context_rules(self, body: Json) -> ContextRules:
+        return ContextRules()
+
+    def objection(self, body: Json, history: History) -> WireError | None:
+        """A rule that the request breaks as a whole."""
+        return self.missing_results(history) if history.unanswered else None
+
+    def framed(self, response: HttpResponse) -> HttpResponse:
+        """A stream as it travels, where that is not as its writer wrote it."""
+        return response
 
     def items(self, body: Json) -> list[Any]:
         items = required(body, self.history_key, list)
@@ -187,7 +159,7 @@ class Api(ABC):
             fields, history = parse_object(body), History()
             self.read_items(self.items(fields), history, Memory())
             tools = self.read_tools(self.raw_tools(fields))
-            return with_history(replace(self.read_settings(url, fields), tools=tools), history)
+            return with_history(replace(self.settings(url, fields), tools=tools), history)
 
     def stream_reader(self) -> StreamReader:
         return self.reader()
@@ -202,8 +174,7 @@ class Api(ABC):
             reader.feed(body)
             reader.feed(b"\n\n")  # recorders trim the blank line that ends the last event
             reader.reply()
-            is_stream = body.lstrip().startswith((b"data:", b"event:", b"id:", b":", b"["))
-            if reader.ended or reader.failure or is_stream:
+            if reader.ended or reader.failure or reader.is_stream:
                 return reader
         try:
             document = from_json(body)
@@ -245,11 +216,3 @@ def json_response(
 ) -> HttpResponse:
     all_headers = {"content-type": "application/json", **(headers or {})}
     return HttpResponse(status, all_headers, ((0.0, to_json(document)),))
-
-
-def data_event(document: Json) -> bytes:
-    return b"data: %b\n\n" % to_json(document)
-
-
-def named_event(name: str, /, **fields: Any) -> bytes:
-    return b"event: %b\n%b" % (name.encode(), data_event({"type": name, **fields}))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from loopsim.messages import ErrorKind, Failure, Reply, Request, StopReason, ToolCall, ToolSpec
 from loopsim.wire.api import (
@@ -11,14 +11,22 @@ from loopsim.wire.api import (
     REFUSAL_TEXT,
     UNKNOWN_LABEL,
     Call,
-    StreamWriter,
-    data_event,
     tool_spec,
 )
 from loopsim.wire.history import History, Memory
-from loopsim.wire.jsontext import Json, WireError, count, optional, required, text_of
+from loopsim.wire.jsontext import (
+    Json,
+    WireError,
+    count,
+    media_of,
+    object_arguments,
+    optional,
+    required,
+    text_of,
+)
 from loopsim.wire.openai import OpenAiApi, read_common, read_usage, write_usage
 from loopsim.wire.reader import StreamReader
+from loopsim.wire.writer import StreamWriter, data_event
 
 _LABELS = {
     StopReason.REFUSAL: "stop",
@@ -30,13 +38,14 @@ _LABELS = {
 }
 _STOPS = {label: stop for stop, label in _LABELS.items()} | {
     "eos": StopReason.COMPLETE,
+    "model_length": StopReason.CUT_OFF,
     "function_call": StopReason.TOOL_CALLS,
     "content_filter": StopReason.REFUSAL,
 }
 _USAGE_KEYS = ("prompt_tokens", "completion_tokens")
 
 
-def _read_call(call: Json) -> ToolCall:
+def read_call(call: Json) -> ToolCall:
     if "custom" in call:
         function, arguments = required(call, "custom", dict), "input"
     else:
@@ -45,7 +54,7 @@ def _read_call(call: Json) -> ToolCall:
     return ToolCall(required(call, "id", str), name, optional(function, arguments, str))
 
 
-def _write_call(call: ToolCall) -> Json:
+def write_call(call: ToolCall) -> Json:
     function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
 
@@ -55,11 +64,19 @@ def _uses_functions(body: Json) -> bool:
     return bool(body.get("functions")) and not body.get("tools")
 
 
+def _is_another(call_id: str, function: Json, known: Json, arguments: list[str]) -> bool:
+    """Some hosts number every call 0, and some give them no ids either."""
+    if call_id:
+        return bool(call_id != known["id"])
+    return bool(function.get("arguments")) and object_arguments("".join(arguments)) is not None
+
+
 class ChatReader(StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
         self._calls: list[tuple[Json, list[str]]] = []
+        self._reasoning: list[Json] = []  # OpenRouter's, which has to go back as it came
         self._by_index: dict[int, tuple[Json, list[str]]] = {}
 
     def read_document(self, document: Json) -> None:
@@ -75,8 +92,11 @@ class ChatReader(StreamReader):
             delta = choice.get("delta") or choice.get("message") or {}
             for key, pieces in self._texts.items():
                 pieces.append(text_of(delta.get(key)))
-            for call in optional(delta, "tool_calls", list):
-                self._read_call_piece(call)
+            self._texts["content"].append(optional(choice, "text", str))
+            for position, call in enumerate(optional(delta, "tool_calls", list)):
+                self._read_call_piece(call if "delta" in choice else {**call, "index": position})
+            for detail in optional(delta, "reasoning_details", list):
+                self._read_reasoning(detail)
             if delta.get("function_call"):
                 self._read_call_piece({"function": delta["function_call"]})
             self.label = optional(choice, "finish_reason", str) or self.label
@@ -85,12 +105,20 @@ class ChatReader(StreamReader):
     def read_sentinel(self) -> None:
         self.ended = True
 
+    def _read_reasoning(self, piece: Json) -> None:
+        last = self._reasoning[-1] if self._reasoning else {}
+        goes_on = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if last and goes_on and "data" not in piece and not last.get("signature"):
+            for key in piece.keys() & {"text", "summary", "signature"}:
+                last[key] = (last.get(key) or "") + (piece[key] or "")
+        else:
+            self._reasoning.append(dict(piece))
+
     def _read_call_piece(self, piece: Json) -> None:
         index, call_id = count(piece, "index"), optional(piece, "id", str)
         function = piece.get("function") or piece.get("custom") or {}
         known = self._by_index.get(index)
-        # Some hosts number every call 0, so a new id also opens a new call.
-        if known is None or (function.get("name") and call_id and call_id != known[0]["id"]):
+        if known is None or (function.get("name") and _is_another(call_id, function, *known)):
             known = self._by_index[index] = ({"name": "", **piece, "id": call_id}, [])
             self._calls.append(known)
         known[0]["name"] = known[0]["name"] or optional(function, "name", str)
@@ -101,9 +129,11 @@ class ChatReader(StreamReader):
         calls = tuple(ToolCall(c["id"], c["name"], "".join(pieces)) for c, pieces in self._calls)
         stop = _STOPS.get(self.label or ("tool_calls" if calls else "stop"), StopReason.UNKNOWN)
         native: Json = {"role": "assistant", "content": "", **{k: v for k, v in texts.items() if v}}
+        if self._reasoning:
+            native["reasoning_details"] = self._reasoning
         if calls:
             native["tool_calls"] = [
-                _write_call(call) | {k: v for k, v in raw.items() if k == "extra_content"}
+                write_call(call) | {k: v for k, v in raw.items() if k == "extra_content"}
                 for call, (raw, _) in zip(calls, self._calls, strict=True)
             ]
         stop = StopReason.REFUSAL if texts["refusal"] else stop
@@ -113,32 +143,32 @@ class ChatReader(StreamReader):
 class ChatWriter(StreamWriter):
     _index = -1
 
-    def _chunk(self, **fields: Any) -> bytes:
+    def chunk(self, **fields: Any) -> bytes:
         head = {key: self.document[key] for key in ("id", "created", "model")}
         return data_event({**head, "object": "chat.completion.chunk", **fields})
 
-    def _delta(self, delta: Json, piece: str = "", label: str | None = None) -> bytes:
+    def delta(self, delta: Json, piece: str = "", label: str | None = None) -> bytes:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": label}
         if (usage := self.usage_after(piece)) and self.call.api.reports_usage(self.call):
-            return self._chunk(choices=[choice], usage=write_usage(usage, *_USAGE_KEYS))
-        return self._chunk(choices=[choice])
+            return self.chunk(choices=[choice], usage=write_usage(usage, *_USAGE_KEYS))
+        return self.chunk(choices=[choice])
 
     def _call_delta(self, call: Json, piece: str) -> bytes:
         if _uses_functions(self.call.fields):
-            return b"" if self._index else self._delta({"function_call": call["function"]}, piece)
-        return self._delta({"tool_calls": [{"index": self._index, **call}]}, piece)
+            return b"" if self._index else self.delta({"function_call": call["function"]}, piece)
+        return self.delta({"tool_calls": [{"index": self._index, **call}]}, piece)
 
     def start(self) -> bytes:
         has_content = self.document["choices"][0]["message"]["content"] is not None
-        return self._delta({"role": "assistant", "content": "" if has_content else None})
+        return self.delta({"role": "assistant", "content": "" if has_content else None})
 
     def text(self, piece: str) -> bytes:
         key = "refusal" if self.reply.stop is StopReason.REFUSAL else "content"
-        return self._delta({key: piece}, piece)
+        return self.delta({key: piece}, piece)
 
     def open_call(self, call: ToolCall) -> bytes:
         self._index += 1
-        return self._call_delta(_write_call(ToolCall(call.id, call.name, "")), call.name)
+        return self._call_delta(write_call(ToolCall(call.id, call.name, "")), call.name)
 
     def arguments(self, piece: str) -> bytes:
         return self._call_delta({"function": {"arguments": piece}}, piece)
@@ -146,11 +176,11 @@ class ChatWriter(StreamWriter):
     def finish(self) -> bytes:
         choice = self.document["choices"][0]
         events = b""
-        if self.reply.stop is StopReason.REFUSAL and not self.reply.text:
+        if self.reply.stop is StopReason.REFUSAL and not self.reply.text and "message" in choice:
             events += self.text(REFUSAL_TEXT)
-        events += self._delta({}, label=choice["finish_reason"])
+        events += self.delta({}, label=choice["finish_reason"])
         if self.reply.usage and self.call.api.reports_usage(self.call):
-            events += self._chunk(choices=[], usage=self.document["usage"])
+            events += self.chunk(choices=[], usage=self.document["usage"])
         return events + b"data: [DONE]\n\n"
 
     def error(self) -> bytes:
@@ -162,8 +192,8 @@ class Chat(OpenAiApi):
     title = "OpenAI Chat Completions"
     history_key = "messages"
     id_prefix = "chatcmpl-"
-    reader = ChatReader
-    writer = ChatWriter
+    reader: ClassVar[type[StreamReader]] = ChatReader
+    writer: ClassVar[type[StreamWriter]] = ChatWriter
     overflow_message = (
         "This model's maximum context length is 128000 tokens. However, your messages resulted "
         "in 131072 tokens. Please reduce the length of the messages."
@@ -199,10 +229,10 @@ class Chat(OpenAiApi):
     def read_item(self, item: Json, history: History, memory: Memory) -> None:
         role, text = required(item, "role", str), text_of(item.get("content"))
         if role == "tool":
-            call_id = required(item, "tool_call_id", str)
+            call_id = required(item, "tool_call_id", str) or history.answered("", item.get("name"))
             if not history.just_called(call_id):
                 history.reject(_orphan_result(call_id, history))
-            history.add_result(call_id, text)
+            history.add_result(call_id, text, media_of(item.get("content")))
             return
         if role == "function":
             history.add_result(history.last_calls[0].id if history.last_calls else "", text)
@@ -211,15 +241,15 @@ class Chat(OpenAiApi):
         history.close_turn()
         history.last_calls = ()
         if role == "assistant":
-            calls = [_read_call(call) for call in optional(item, "tool_calls", list)]
+            calls = [read_call(call) for call in optional(item, "tool_calls", list)]
             if legacy := not calls and item.get("function_call"):
-                call_id = memory.call_ids.get(history.call_count, f"call_{history.call_count}")
-                calls = [_read_call({"id": call_id, "function": legacy})]
-            history.add_assistant(text or optional(item, "refusal", str), calls)
+                calls = [read_call({"id": "", "function": legacy})]
+            text = text or optional(item, "refusal", str)
+            history.add_assistant(text, memory.with_ids(calls, history))
             if legacy:
                 history.unanswered.clear()
         elif role == "user":
-            history.add_user(text)
+            history.add_user(text, media_of(item.get("content")))
         elif role in ("system", "developer"):
             history.add_system(text)
         else:
@@ -246,10 +276,10 @@ class Chat(OpenAiApi):
             message["content"] = reply.text or (None if reply.stop is StopReason.TOOL_CALLS else "")
         label = _LABELS[reply.stop]
         if reply.tool_calls and _uses_functions(call.fields):
-            message["function_call"] = _write_call(reply.tool_calls[0])["function"]
+            message["function_call"] = write_call(reply.tool_calls[0])["function"]
             label = label.replace("tool_calls", "function_call")
         elif reply.tool_calls:
-            message["tool_calls"] = [_write_call(tool_call) for tool_call in reply.tool_calls]
+            message["tool_calls"] = [write_call(tool_call) for tool_call in reply.tool_calls]
         document = {
             "id": reply.id,
             "object": "chat.completion",
@@ -263,7 +293,7 @@ class Chat(OpenAiApi):
 
     def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:
         if reply.tool_calls and _uses_functions(call.fields):
-            memory.call_ids[call.history.call_count] = reply.tool_calls[0].id
+            memory.note_ids(reply.tool_calls[:1], call.history)
 
 
 def _orphan_result(call_id: str, history: History) -> WireError:

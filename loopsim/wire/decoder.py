@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from loopsim.messages import Request, ToolSpec
 from loopsim.wire.api import Api, Call, with_history
+from loopsim.wire.context import ContextRules
 from loopsim.wire.growth import Seam
 from loopsim.wire.history import History, Memory
 from loopsim.wire.http import HttpRequest
@@ -23,6 +24,7 @@ class _Decoded:
     url: str
     fields: Json
     settings: Request
+    rules: ContextRules
     history: History
     seam: Seam | None = None
 
@@ -41,12 +43,26 @@ class Decoder:
                 decoded = self._grown(api, http) or self._afresh(api, http)
         except WireError as error:
             return Call(api, _best_effort(api, http), error.failure, 0, http, error=error)
-        history, settings = decoded.history, decoded.settings
-        breach = history.breach or (api.missing_results(history) if history.unanswered else None)
+        history, settings, rules = decoded.history, decoded.settings, decoded.rules
+        breach = history.breach or api.objection(decoded.fields, history)
         request = with_history(settings, history)
         chars = len(request.system) + self._tool_chars[id(settings.tools)] + history.chars
-        rejection = breach.failure if breach else None
-        return Call(api, request, rejection, chars, http, decoded.fields, settings, history, breach)
+        chars, compacts = rules.apply(history, chars, self._memory.context_window)
+        unsampled = rules.prepares_only or (compacts and rules.pauses)
+        rejection, fields = breach.failure if breach else None, decoded.fields
+        return Call(
+            api,
+            request,
+            rejection,
+            chars,
+            http,
+            fields,
+            settings,
+            history,
+            breach,
+            compacts,
+            unsampled,
+        )
 
     def _grown(self, api: Api, http: HttpRequest) -> _Decoded | None:
         for position, earlier in enumerate(self._recent):
@@ -57,14 +73,16 @@ class Decoder:
                 api.read_items(items, history, self._memory)
                 del self._recent[position]
                 self._recent.appendleft(
-                    _Decoded(http.url, earlier.fields, earlier.settings, history, seam)
+                    _Decoded(
+                        http.url, earlier.fields, earlier.settings, earlier.rules, history, seam
+                    )
                 )
                 return self._recent[0]
         return None
 
     def _afresh(self, api: Api, http: HttpRequest) -> _Decoded:
         fields, history = parse_object(http.body), History()
-        settings = api.read_settings(http.url, fields)
+        settings = api.settings(http.url, fields)
         system, tools = settings.system, self._tools(api, api.raw_tools(fields))
         if earlier := api.earlier_turn(fields, self._memory):
             history = earlier.history.fork()
@@ -75,8 +93,9 @@ class Decoder:
                 tools = tools or tuple(earlier.settings.tools)
         api.read_items(api.items(fields), history, self._memory)
         fields.pop(api.history_key, None)
-        decoded = _Decoded(http.url, fields, replace(settings, system=system, tools=tools), history)
-        if earlier is None:
+        settings = replace(settings, system=system, tools=tools)
+        decoded = _Decoded(http.url, fields, settings, api.context_rules(fields), history)
+        if earlier is None and api.history_key != "prompt":  # a list of prompts is no history
             decoded.seam = Seam.find(http.body, api.history_key)
             self._recent.appendleft(decoded)
         return decoded

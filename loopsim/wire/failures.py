@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,12 +17,13 @@ from loopsim.wire.jsontext import count
 _SIGNS = {
     ErrorKind.BUDGET: r"budget_exceeded",
     ErrorKind.QUOTA: r"insufficient_quota|billing_error|credit.balance|spend.limit|usage limits"
-    r"|quotaId': '[^']*PerDay",
+    r"|quotaId': '[^']*PerDay|[sS]erviceQuotaExceeded|tokens per day",
     ErrorKind.BAD_KEY: r"invalid_api_key|authentication_error|API_KEY_INVALID|UNAUTHENTICATED",
-    ErrorKind.RATE_LIMIT: r"rate_limit|RESOURCE_EXHAUSTED",
+    ErrorKind.RATE_LIMIT: r"rate_limit|RESOURCE_EXHAUSTED|[tT]hrottlingException",
     ErrorKind.CONTEXT_OVERFLOW: r"context_length_exceeded|maximum context length|prompt is too long"
-    r"|exceeds? (the )?context (window|limit)|input token count.{0,20} exceeds",
-    ErrorKind.OVERLOADED: r"overloaded|'UNAVAILABLE'",
+    r"|exceeds? (the )?context (window|limit)|input token count.{0,20} exceeds"
+    r"|[iI]nput is too long|too many tokens:",
+    ErrorKind.OVERLOADED: r"overloaded|'UNAVAILABLE'|[sS]erviceUnavailableException",
 }
 _BY_STATUS = {
     401: ErrorKind.BAD_KEY,
@@ -45,14 +47,21 @@ def read_failure(status: int, headers: Mapping[str, str], document: Any) -> Fail
     whole = str(error)[:_MAX_ERROR_CHARS]
     message = error.get("message") if isinstance(error, dict) else None
     if status < 400:  # an error inside a stream may carry its own status
-        status = count(error, "code") or (400 if "invalid_" in whole else 500)
+        status = (
+            count(error, "code")
+            or count(document, "status")
+            or (400 if re.search("invalid_|validationException", whole) else 500)
+        )
 
-    kind = next((kind for kind, sign in _SIGNS.items() if re.search(sign, whole)), None)
+    evidence = f"{headers.get('x-amzn-errortype', '')} {whole}"
+    kind = next((kind for kind, sign in _SIGNS.items() if re.search(sign, evidence)), None)
     usual = ErrorKind.INVALID_REQUEST if 400 <= status < 500 else ErrorKind.SERVER
     kind = kind or _BY_STATUS.get(status, usual)
-    if kind is ErrorKind.RATE_LIMIT and headers.get("x-should-retry") == "false":
+    final = headers.get("x-should-retry") == "false"
+    if kind is ErrorKind.RATE_LIMIT and final:
         kind = ErrorKind.BUDGET
-    return Failure(kind, message if isinstance(message, str) else whole, _wait(headers, whole))
+    text = message if isinstance(message, str) else whole
+    return Failure(kind, text, _wait(headers, whole), final)
 
 
 def _wait(headers: Mapping[str, str], error: str) -> float | None:
@@ -68,5 +77,6 @@ def _wait(headers: Mapping[str, str], error: str) -> float | None:
     with suppress(KeyError, ValueError, TypeError):
         from email.utils import parsedate_to_datetime as parse  # slow to import, rarely needed
 
-        return max(0.0, (parse(headers["retry-after"]) - parse(headers["date"])).total_seconds())
+        now = parse(headers["date"]).timestamp() if "date" in headers else time.time()
+        return max(0.0, parse(headers["retry-after"]).timestamp() - now)
     return None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from loopsim.wire.api import StreamWriter
+from loopsim.wire.writer import StreamWriter
 
 _WORDS = ("and ", "then ", "there ", "is ", "one ", "more ", "thing ", "to ", "add ")
 
@@ -48,7 +48,7 @@ def faulty_stream(writer: StreamWriter, fault: StreamFault) -> Iterator[tuple[fl
 
     if kind == "error":
         yield 0.0, writer.error()
-    elif kind == "stall":
+    elif kind == "stall" or (kind == "keep-alive" and not writer.call.api.has_keep_alive):
         yield math.inf, b""
     elif kind != "close-early":
         for word in itertools.cycle(("",) if kind == "keep-alive" else _WORDS):

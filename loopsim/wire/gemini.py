@@ -20,7 +20,7 @@ from loopsim.messages import (
     ToolSpec,
     Usage,
 )
-from loopsim.wire.api import BUDGET_MESSAGE, UNKNOWN_LABEL, Api, Call, StreamWriter, tool_spec
+from loopsim.wire.api import BUDGET_MESSAGE, UNKNOWN_LABEL, Api, Call, tool_spec
 from loopsim.wire.history import History, Memory
 from loopsim.wire.jsontext import (
     Json,
@@ -28,12 +28,15 @@ from loopsim.wire.jsontext import (
     count,
     dump_text,
     expect,
+    media_of,
     object_arguments,
     optional,
     required,
 )
 from loopsim.wire.reader import StreamReader
+from loopsim.wire.writer import StreamWriter
 
+CONTINUATION = "continuationToken"
 _LABELS = {
     StopReason.TOOL_CALLS: "STOP",
     StopReason.COMPLETE: "STOP",
@@ -163,6 +166,7 @@ class GeminiReader(StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._parts: list[Json] = []
+        self._token: Json = {}
 
     def read_document(self, document: Json) -> None:
         self.read_event(document)
@@ -174,13 +178,14 @@ class GeminiReader(StreamReader):
             count(event, "usageMetadata", f"{key}TokenCount")
             for key in ("prompt", "toolUsePrompt", "candidates", "thoughts", "cachedContent")
         )
-        usage = Usage(prompt + tool_prompt, output + thoughts, cached, 0, thoughts)
-        self.usage = usage if usage.total else self.usage
+        self.note_usage(Usage(prompt + tool_prompt, output + thoughts, cached, 0, thoughts))
         if blocked := optional(event, "promptFeedback", dict).get("blockReason"):
             self.label = f"BLOCKED:{blocked}"
         for candidate in optional(event, "candidates", list):
             if not candidate.get("index"):
                 self._parts += _parts(optional(candidate, "content", dict))
+                if token := candidate.get(CONTINUATION):
+                    self._token = {CONTINUATION: token}
                 if label := candidate.get("finishReason"):
                     self.label = _NUMBERED_LABELS.get(label, str(label))
         self.ended = bool(self.label)
@@ -193,7 +198,7 @@ class GeminiReader(StreamReader):
             stop = StopReason.REFUSAL
         elif calls and stop is StopReason.COMPLETE:
             stop = StopReason.TOOL_CALLS
-        native = {"role": "model", "parts": list(self._parts)}
+        native = {"role": "model", "parts": list(self._parts), **self._token}
         return Reply(_text(self._parts), calls, stop, native=native)
 
 
@@ -249,12 +254,32 @@ class GeminiWriter(StreamWriter):
         return b"\r\n"  # the SDK takes an SSE comment for an error
 
 
-class Gemini(Api):
+class GoogleApi(Api):
+    """What generateContent and Interactions share."""
+
+    can_pause = True
+
+    def missing_results(self, history: History) -> WireError:
+        return WireError(_COUNT_MISMATCH)
+
+    def write_error(
+        self, failure: Failure, code: str | None = None, param: str | None = None
+    ) -> tuple[int, Json]:
+        status, label, usual_message = _ERRORS[failure.kind]
+        details = [_DETAILS[failure.kind]] if failure.kind in _DETAILS else []
+        if failure.retry_after is not None:
+            details.append(("RetryInfo", {"retryDelay": f"{failure.retry_after:.10g}s"}))
+        error: Json = {"code": status, "message": failure.message or usual_message, "status": label}
+        if details:
+            prefix = "type.googleapis.com/google.rpc."
+            error["details"] = [{"@type": prefix + kind, **detail} for kind, detail in details]
+        return status, {"error": error}
+
+
+class Gemini(GoogleApi):
     name = "gemini"
     title = "Gemini"
-    can_pause = True
     history_key = "contents"
-    id_prefix = ""
     reader = GeminiReader
     writer = GeminiWriter
 
@@ -305,11 +330,7 @@ class Gemini(Api):
             # Neighbouring contents of one role count as one turn, as real traffic shows.
             if history.turn is None:
                 self.require_results(history)
-            calls = []
-            for position, source in enumerate(sources, history.call_count):
-                call = _read_call(source, "")
-                issued = memory.call_ids.get((call.name, position), f"call_{position}")
-                calls.append(ToolCall(call.id or issued, call.name, call.arguments))
+            calls = memory.with_ids([_read_call(source, "") for source in sources], history)
             history.add_assistant(_text(parts), calls)
             return
         results = [part["functionResponse"] for part in parts if part.get("functionResponse")]
@@ -321,13 +342,12 @@ class Gemini(Api):
         for result in results:
             response = result.get("response")
             is_error = isinstance(response, dict) and bool(response.get("error"))
-            call_id = _answered_call(result, history)
-            history.add_result(call_id, _result_text(response), is_error=is_error)
-        if (text := _text(parts)) or not results:
-            history.add_user(text)
-
-    def missing_results(self, history: History) -> WireError:
-        return WireError(_COUNT_MISMATCH)
+            call_id = history.answered(optional(result, "id", str), result.get("name"))
+            media = media_of(_parts(result))
+            history.add_result(call_id, _result_text(response), media, is_error=is_error)
+        text, media = _text(parts), media_of(parts)
+        if text or media or not results:
+            history.add_user(text, media)
 
     def write_reply(self, call: Call, reply: Reply) -> Json:
         parts: list[Json] = [{"text": reply.text}] if reply.text else []
@@ -344,35 +364,12 @@ class Gemini(Api):
             rating = {"category": "HARM_CATEGORY_DANGEROUS_CONTENT", "probability": "HIGH"}
             candidate |= {"content": {}, "safetyRatings": [{**rating, "blocked": True}]}
         elif reply.stop is StopReason.PAUSE:
-            candidate["continuationToken"] = base64.b64encode(reply.id.encode()).decode()
+            candidate[CONTINUATION] = base64.b64encode(reply.id.encode()).decode()
         document = {"candidates": [candidate], "modelVersion": reply.model, "responseId": reply.id}
         return {**document, "usageMetadata": _write_usage(reply.usage)} if reply.usage else document
 
     def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:
-        for position, tool_call in enumerate(reply.tool_calls, call.history.call_count):
-            memory.call_ids[tool_call.name, position] = tool_call.id
-
-    def write_error(
-        self, failure: Failure, code: str | None = None, param: str | None = None
-    ) -> tuple[int, Json]:
-        status, label, usual_message = _ERRORS[failure.kind]
-        details = [_DETAILS[failure.kind]] if failure.kind in _DETAILS else []
-        if failure.retry_after is not None:
-            details.append(("RetryInfo", {"retryDelay": f"{failure.retry_after:.10g}s"}))
-        error: Json = {"code": status, "message": failure.message or usual_message, "status": label}
-        if details:
-            prefix = "type.googleapis.com/google.rpc."
-            error["details"] = [{"@type": prefix + kind, **detail} for kind, detail in details]
-        return status, {"error": error}
-
-
-def _answered_call(result: Json, history: History) -> str:
-    """The id of the call that a result answers: by its id, else by name, else by position."""
-    given, waiting = optional(result, "id", str), history.unanswered
-    if given in waiting:
-        return given
-    namesakes = (call.id for call in waiting.values() if call.name == result.get("name"))
-    return next(namesakes, next(iter(waiting), given))
+        memory.note_ids(reply.tool_calls, call.history)
 
 
 def _repeats_an_id(calls: Sequence[ToolCall]) -> bool:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loopsim.messages import Message, Request, ToolCall, ToolSpec
 from loopsim.wire.jsontext import Json, WireError
+
+SUMMARY_CHARS = 2_000
 
 
 class History:
@@ -28,6 +31,9 @@ class History:
         self.last_calls: tuple[ToolCall, ...] = ()
         self.last_calls_index = 0
         self.unanswered: dict[str, ToolCall] = {}
+        self.may_be_answered: frozenset[str] = frozenset()  # calls that can wait, or have gone on
+        self.summarised = 0  # messages that the model now sees only as a summary
+        self.moved_thinking: str = ""  # where a signed block follows other turns than it first did
         self.breach: WireError | None = None
         self.has_gaps = False  # some of it is held where we cannot see, so pairing is unknown
         self.tool_changes: dict[str, ToolSpec | bool] = {}  # defined, restored or withdrawn
@@ -54,9 +60,9 @@ class History:
         if text:
             self.system += (text,)
 
-    def add_user(self, text: str) -> None:
+    def add_user(self, text: str, media: tuple[str, ...] = ()) -> None:
         self.close_turn()
-        self._append(Message("user", text))
+        self._append(Message("user", text, media=media))
 
     def add_assistant(self, text: str = "", calls: Sequence[ToolCall] = ()) -> None:
         """Open an assistant turn, or add to the open one."""
@@ -69,10 +75,23 @@ class History:
             self.call_count += len(calls)
             self.unanswered.update((call.id, call) for call in calls)
 
-    def add_result(self, call_id: str, text: str, *, is_error: bool = False) -> None:
+    def add_result(
+        self, call_id: str, text: str, media: tuple[str, ...] = (), *, is_error: bool = False
+    ) -> None:
         self.close_turn()
         self.unanswered.pop(call_id, None)
-        self._append(Message("tool", text, call_id=call_id, is_error=is_error))
+        self._append(Message("tool", text, call_id=call_id, is_error=is_error, media=media))
+
+    def summarise(self, original: History | None) -> None:
+        """Go on from a summary. Its messages stay, where they are known, but cost nothing."""
+        if original:
+            own = {"system": self.system or original.system, "index": self.index}
+            self.__dict__.update(original.fork().__dict__, **own)
+        else:
+            self.has_gaps = True
+            self.unanswered.clear()
+        self.close_turn()
+        self.summarised, self._chars = self._length, SUMMARY_CHARS
 
     def close_turn(self) -> None:
         if self.turn:
@@ -80,7 +99,15 @@ class History:
             self.turn = None
 
     def just_called(self, call_id: str) -> bool:
-        return call_id in self.unanswered or any(call.id == call_id for call in self.last_calls)
+        is_open = call_id in self.unanswered or call_id in self.may_be_answered
+        return is_open or any(call.id == call_id for call in self.last_calls)
+
+    def answered(self, given: Any, name: Any = None) -> str:
+        """The id of the call that a result answers: by its id, else by name, else by position."""
+        if given in self.unanswered:
+            return str(given)
+        namesakes = (call.id for call in self.unanswered.values() if call.name == name)
+        return next(namesakes, next(iter(self.unanswered), str(given or "")))
 
     def reject(self, breach: WireError) -> None:
         """Note a broken rule and read on, so that the request is still whole."""
@@ -109,7 +136,20 @@ class StoredTurn:
 class Memory:
     """The server-side state of one run."""
 
+    context_window: float = math.inf  # in tokens
+    summaries: dict[str, History] = field(default_factory=dict)
     turns: dict[str, StoredTurn] = field(default_factory=dict)
     conversations: dict[str, StoredTurn] = field(default_factory=dict)
     items: dict[str, Json] = field(default_factory=dict)
     call_ids: dict[Any, str] = field(default_factory=dict)
+
+    def note_ids(self, calls: Sequence[ToolCall], history: History) -> None:
+        """For clients that send calls back without their ids."""
+        for position, call in enumerate(calls, history.call_count):
+            self.call_ids[call.name, position] = call.id
+
+    def with_ids(self, calls: Sequence[ToolCall], history: History) -> list[ToolCall]:
+        return [
+            call if call.id else replace(call, id=self.call_ids.get((call.name, n), f"call_{n}"))
+            for n, call in enumerate(calls, history.call_count)
+        ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
+from zlib import crc32
 
 from pydantic_core import from_json, to_json
 
@@ -16,6 +17,11 @@ T = TypeVar("T")
 # What walking a document of the wrong shape can raise.
 SHAPE_ERRORS = (TypeError, ValueError, LookupError, AttributeError, RuntimeError)
 
+# A content part with one of these keys, or of one of these types, is not text.
+_MEDIA = {
+    *("image", "image_url", "input_image", "computer_screenshot", "audio", "input_audio", "video"),
+    *("document", "file", "input_file", "inlineData", "fileData"),
+}
 _TYPE_NAMES = {
     str: "a string",
     int: "an integer",
@@ -108,6 +114,44 @@ def text_of(content: Any, name: str = "content") -> str:
         if text := text or (isinstance(part, dict) and part.get("refusal")):
             texts.append(expect(text, str, "text"))
     return "\n".join(texts)
+
+
+def as_text(value: Any) -> str:
+    """A tool's result or arguments, which may be text, content parts or any other JSON."""
+    if isinstance(value, dict) and value.get("type") == "computer_screenshot":
+        return ""
+    is_content = isinstance(value, list) and all(
+        isinstance(part, dict) and (isinstance(part.get("text"), str) or _is_media(part))
+        for part in value
+    )
+    return text_of(value) if is_content or isinstance(value, str | None) else dump_text(value)
+
+
+def media_of(content: Any) -> tuple[str, ...]:
+    """A digest of each image, sound or file among content parts."""
+    if isinstance(content, str):
+        return ()
+    parts = content if isinstance(content, list) else [content]
+    return tuple(
+        digest({key: value for key, value in part.items() if key != "cache_control"})
+        for part in parts
+        if isinstance(part, dict) and _is_media(part)
+    )
+
+
+def _is_media(part: Json) -> bool:
+    kind = part.get("type")
+    if kind is None:
+        return any(isinstance(part[key], dict) for key in part.keys() & _MEDIA)
+    return isinstance(kind, str) and kind in _MEDIA
+
+
+def digest(value: Any) -> str:
+    return f"{crc32(to_json(value)):08x}"
+
+
+def salvaged_arguments(arguments: str) -> Json:
+    return object_arguments(arguments, partial=True) or {}
 
 
 def object_arguments(arguments: str, *, partial: bool = False) -> Json | None:

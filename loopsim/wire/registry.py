@@ -5,10 +5,35 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from loopsim.wire import anthropic, chat, gemini, responses
+from loopsim.wire import (
+    anthropic,
+    bedrock,
+    chat,
+    cohere,
+    completions,
+    gemini,
+    interactions,
+    ollama,
+    responses,
+)
 from loopsim.wire.api import Api
 
-APIS: tuple[Api, ...] = (chat.Chat(), responses.Responses(), anthropic.Anthropic(), gemini.Gemini())
+APIS: tuple[Api, ...] = (
+    chat.Chat(),
+    responses.Responses(),
+    anthropic.Anthropic(),
+    gemini.Gemini(),
+    responses.Compact(),
+    completions.Completions(),
+    interactions.Interactions(),
+    cohere.Cohere(),
+    ollama.Ollama(),
+    ollama.OllamaGenerate(),
+    bedrock.Converse(),
+    bedrock.InvokeAnthropic(),
+    bedrock.InvokeNova(),
+    bedrock.InvokeChat(),
+)
 
 _PATH = re.compile(r"(?:\w+://[^/?#]*)?([^?#]*)")
 

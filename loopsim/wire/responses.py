@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,16 +12,26 @@ from loopsim.wire.api import (
     REFUSAL_TEXT,
     UNKNOWN_LABEL,
     Call,
-    StreamWriter,
-    named_event,
     tool_spec,
 )
+from loopsim.wire.context import ContextRules
 from loopsim.wire.failures import read_failure
 from loopsim.wire.history import History, Memory, StoredTurn
-from loopsim.wire.jsontext import Json, WireError, count, dump_text, optional, required, text_of
+from loopsim.wire.jsontext import (
+    Json,
+    WireError,
+    as_text,
+    count,
+    media_of,
+    optional,
+    required,
+    text_of,
+)
 from loopsim.wire.openai import OpenAiApi, read_common, read_usage, write_usage
 from loopsim.wire.reader import StreamReader
+from loopsim.wire.writer import StreamWriter, named_event
 
+OVER_WEBSOCKET = "x-loopsim-websocket"  # a header: such a connection remembers even if not to store
 _INCOMPLETE = {
     StopReason.CUT_OFF: "max_output_tokens",
     StopReason.PAUSE: "pause_turn",
@@ -39,18 +50,16 @@ _CALL_ITEMS = {
     "custom_tool_call": "input",
     "computer_call": "action",
     "local_shell_call": "action",
+    "shell_call": "action",
     "apply_patch_call": "operation",
 }
 _RESULT_ITEMS = {f"{kind}_output" for kind in _CALL_ITEMS}
-
-
-def _as_text(value: Any) -> str:
-    return dump_text(value) if isinstance(value, dict) else text_of(value, "output")
+_PASSING_FAILURES = (None, "server_error", "rate_limit_exceeded", "server_is_overloaded")
 
 
 def _read_call(item: Json) -> ToolCall:
     name = optional(item, "name", str) or item["type"].removesuffix("_call")
-    arguments = _as_text(item.get(_CALL_ITEMS[item["type"]]))
+    arguments = as_text(item.get("actions") or item.get(_CALL_ITEMS[item["type"]]))
     return ToolCall(required(item, "call_id", str), name, arguments)
 
 
@@ -95,7 +104,9 @@ class ResponsesReader(StreamReader):
         if reason := optional(document, "incomplete_details", dict).get("reason"):
             self.label = f"incomplete:{reason}"
         if self.label == "failed":
-            self.failure = read_failure(200, {}, document.get("error") or "The response failed.")
+            error = optional(document, "error", dict)
+            status = 200 if error.get("code") in _PASSING_FAILURES else 400
+            self.failure = read_failure(status, {}, error or "The response failed.")
         if output := optional(document, "output", list):
             self._items, self._deltas = dict(enumerate(output)), {}
 
@@ -115,9 +126,11 @@ class ResponsesReader(StreamReader):
     def assemble(self) -> Reply:
         texts, calls = [], []
         stop = _STOPS.get(self.label, StopReason.UNKNOWN)
+        # A call that comes with its result was run by the server.
+        done = {i.get("call_id") for i in self._items.values() if i.get("type") in _RESULT_ITEMS}
         for index, item in self._items.items():
             streamed = "".join(self._deltas.get(index, ()))
-            if item.get("type") in _CALL_ITEMS:
+            if item.get("type") in _CALL_ITEMS and item.get("call_id") not in done:
                 calls.append(_read_call({**item, "arguments": streamed} if streamed else item))
             elif item.get("type") == "message":
                 parts = optional(item, "content", list)
@@ -168,7 +181,10 @@ class ResponsesWriter(StreamWriter):
 
     def start(self) -> bytes:
         response = self._snapshot("in_progress")
-        return b"".join(self._event(name, response=response) for name in ("created", "in_progress"))
+        events = [self._event(name, response=response) for name in ("created", "in_progress")]
+        if self.call.compacts:
+            events.append(self._open_item(self.document["output"][0]))
+        return b"".join(events)
 
     def text(self, piece: str) -> bytes:
         events, empty = b"", _message_item(self.reply, "")["content"][0]
@@ -232,10 +248,20 @@ class Responses(OpenAiApi):
             limit=count(body, "max_output_tokens"),
         )
 
+    def context_rules(self, body: Json) -> ContextRules:
+        entries = optional(body, "context_management", list)
+        thresholds = (count(entry, "compact_threshold") or 200_000 for entry in entries)
+        return ContextRules(
+            truncates=body.get("truncation") == "auto",
+            compacts_at=min(thresholds, default=math.inf),
+            prepares_only=body.get("generate") is False,
+        )
+
     def items(self, body: Json) -> list[Any]:
         if isinstance(body.get("input"), str):
             return [{"role": "user", "content": body["input"]}]
-        if any(body.get(key) for key in ("previous_response_id", "conversation", "prompt")):
+        continues = any(body.get(key) for key in ("previous_response_id", "conversation", "prompt"))
+        if continues or body.get("generate") is False:
             return optional(body, "input", list)
         return required(body, "input", list)
 
@@ -259,7 +285,7 @@ class Responses(OpenAiApi):
             elif role in ("system", "developer"):
                 history.add_system(text)
             elif role == "user":
-                history.add_user(text)
+                history.add_user(text, media_of(item.get("content")))
             else:
                 raise WireError(
                     f"Invalid value: '{role}'. Supported values are: 'assistant', 'system', "
@@ -269,13 +295,17 @@ class Responses(OpenAiApi):
                 )
         elif kind in _CALL_ITEMS:
             history.add_assistant(calls=[_read_call(item)])
+            if item.get("async"):  # the conversation goes on without its result
+                del history.unanswered[item["call_id"]]
+        elif kind == "tool_search_call":
+            history.may_be_answered |= {optional(item, "call_id", str)}
         elif kind in _RESULT_ITEMS:
             self._read_result(item, history)
         elif kind in ("additional_tools", "tool_search_output"):
             tools = self.read_tools(optional(item, "tools", list))
             history.tool_changes.update((tool.name, tool) for tool in tools)
         elif kind == "compaction":
-            history.has_gaps = True
+            history.summarise(memory.summaries.get(optional(item, "encrypted_content", str)))
 
     def _read_result(self, item: Json, history: History) -> None:
         call_id = optional(item, "call_id", str) or optional(item, "id", str)
@@ -286,7 +316,7 @@ class Responses(OpenAiApi):
         ):
             message = f"No tool call found for function call output with call_id {call_id}."
             history.reject(WireError(message, param="input"))
-        history.add_result(call_id, _as_text(item.get("output")))
+        history.add_result(call_id, as_text(item.get("output")), media_of(item.get("output")))
 
     def missing_results(self, history: History) -> WireError:
         call_id = next(iter(history.unanswered))
@@ -312,10 +342,12 @@ class Responses(OpenAiApi):
 
     def write_reply(self, call: Call, reply: Reply) -> Json:
         output = [_call_item(call, reply, *numbered) for numbered in enumerate(reply.tool_calls)]
-        if reply.text or (not output and reply.stop is StopReason.COMPLETE):
+        if reply.text or not (output or call.unsampled or reply.stop is not StopReason.COMPLETE):
             output.insert(0, _message_item(reply, reply.text))
         elif not output and reply.stop is StopReason.REFUSAL:
             output.append(_message_item(reply, REFUSAL_TEXT))
+        if call.compacts:
+            output.insert(0, _item(reply, "cmp", type="compaction", encrypted_content=reply.id))
         body, reason = call.fields, _INCOMPLETE.get(reply.stop)
         conversation = _conversation_id(body)
         return {
@@ -339,13 +371,42 @@ class Responses(OpenAiApi):
         }
 
     def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:
-        if document["store"]:
+        if document["store"] or OVER_WEBSOCKET in call.http.headers:
             memory.turns[reply.id] = StoredTurn(call.history, document["output"], document=document)
             memory.items.update((item["id"], item) for item in document["output"])
 
     def advance(self, call: Call, document: Json, memory: Memory) -> None:
         if conversation := document["conversation"]:
             memory.conversations[conversation["id"]] = StoredTurn(call.history, document["output"])
+
+
+class Compact(Responses):
+    """The endpoint that only summarises a conversation."""
+
+    name = "responses-compact"
+    title = "OpenAI Responses (compaction)"
+
+    def serves(self, path: str) -> bool:
+        return path.endswith("/responses/compact")
+
+    def context_rules(self, body: Json) -> ContextRules:
+        return ContextRules(compacts_at=-1, pauses=True)
+
+    def write_reply(self, call: Call, reply: Reply) -> Json:
+        document = super().write_reply(call, reply)
+        asked = (message.text for message in call.request.messages if message.role == "user")
+        kept = [
+            _item(
+                reply,
+                "msg",
+                str(n),
+                type="message",
+                role="user",
+                content=[{"type": "input_text", "text": text}],
+            )
+            for n, text in enumerate(asked)
+        ]
+        return {**document, "object": "response.compaction", "output": kept + document["output"]}
 
 
 def _unseen_conversation() -> StoredTurn:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
 from loopsim.messages import Message, Request, ToolCall
+from loopsim.wire.api import Api
+from loopsim.wire.gemini import CONTINUATION as CONTINUATION
+from loopsim.wire.jsontext import Json
 
-Json = dict[str, Any]
-
-CONTINUATION = "continuationToken"
 _TASK_BUDGET_BETA = "task-budgets-2026-03-13"
 
 
@@ -47,6 +47,7 @@ def chat(request: Request) -> Json:
         tools=[{"type": "function", "function": tool} for tool in _tools(request, "parameters")],
         response_format=schema
         and {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}},
+        tool_choice=_forbids_tools(request) and "none",
         max_completion_tokens=request.max_tokens,
     )
 
@@ -68,6 +69,7 @@ def responses(request: Request) -> Json:
         instructions=request.system,
         tools=[{"type": "function", "strict": False, **t} for t in _tools(request, "parameters")],
         text=schema and {"format": {"type": "json_schema", "name": "output", "schema": schema}},
+        tool_choice=_forbids_tools(request) and "none",
         max_output_tokens=request.max_tokens,
     )
 
@@ -78,7 +80,9 @@ def anthropic(request: Request) -> Json:
             result = {"tool_use_id": message.call_id, "content": message.text}
             return [{"type": "tool_result", **result, "is_error": message.is_error}]
         text = [{"type": "text", "text": message.text}] if message.text else []
-        return message.native or text + [
+        # A thinking block is signed for the turns before it.
+        stale = ("thinking", "redacted_thinking") if message.detached else ()
+        return [block for block in message.native or () if block["type"] not in stale] or text + [
             {"type": "tool_use", "id": c.id, "name": c.name, "input": _arguments(c)}
             for c in message.tool_calls
         ]
@@ -94,6 +98,7 @@ def anthropic(request: Request) -> Json:
         output_config=_given(
             format=schema and {"type": "json_schema", "schema": schema}, task_budget=task_budget
         ),
+        tool_choice=_forbids_tools(request) and {"type": "none"},
         betas=task_budget and [_TASK_BUDGET_BETA],
         max_tokens=request.max_tokens or 8192,
     )
@@ -133,12 +138,40 @@ def gemini(request: Request) -> Json:
     config = _given(
         system_instruction=request.system,
         tools=tools and [{"function_declarations": tools}],
+        tool_config=_forbids_tools(request) and {"function_calling_config": {"mode": "NONE"}},
         response_mime_type=request.output_schema and "application/json",
         response_json_schema=request.output_schema,
         max_output_tokens=request.max_tokens,
         continuation_token=token,
     )
     return {"contents": _turns(messages, parts, "model", "parts"), "config": config}
+
+
+def history_items(api: Api, messages: Sequence[Message]) -> list[Json]:
+    """User messages and tool results, as entries to add to a request's history in any API."""
+    request, dialect = Request(messages), api.name.removeprefix("invoke-")
+    if dialect in ("converse", "nova"):
+        return _turns(messages, _converse_blocks, "assistant", "content")
+    if dialect == "interactions":
+        return [
+            {"type": "function_result", "call_id": m.call_id, "result": m.text}
+            if m.role == "tool"
+            else {"type": "user_input", "content": [{"type": "text", "text": m.text}]}
+            for m in messages
+        ]
+    write = {"responses": responses, "anthropic": anthropic, "gemini": gemini}.get(dialect, chat)
+    return list(write(request).get(api.history_key, ()))
+
+
+def _converse_blocks(message: Message) -> list[Json]:
+    text = [{"text": message.text}]
+    if message.role == "tool":
+        return [{"toolResult": {"toolUseId": message.call_id, "content": text}}]
+    return text
+
+
+def _forbids_tools(request: Request) -> bool:
+    return request.tool_choice == "none" and bool(request.tools)
 
 
 def _tools(request: Request, schema_key: str) -> list[Json]:

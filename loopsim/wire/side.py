@@ -15,7 +15,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from loopsim.messages import ErrorKind, estimate_tokens
-from loopsim.wire.api import CREATED_AT, Api, json_response
+from loopsim.wire import interactions
+from loopsim.wire.api import CREATED_AT, CREATED_AT_ISO, Api, json_response
 from loopsim.wire.decoder import Decoder
 from loopsim.wire.history import History, Memory, StoredTurn
 from loopsim.wire.http import HttpRequest, HttpResponse
@@ -31,6 +32,13 @@ _ROUTES = [
     ("POST", _OPENAI + r"/responses/input_tokens", "responses", "count_tokens"),
     ("POST", _OPENAI + r"/embeddings", "chat", "embeddings"),
     ("POST", r"/models/[^/]+:(?:embedContent|batchEmbedContents)", "gemini", "gemini_embeddings"),
+    ("POST", r"/api/embed", "ollama", "plain_embeddings"),
+    ("POST", r"/v[12]/embed", "cohere", "plain_embeddings"),
+    ("POST", r"/model/[^/]*embed[^/]*/invoke", "converse", "plain_embeddings"),
+    ("POST", r"/model/.+/count-tokens", "converse", "count_tokens"),
+    ("GET", r"/api/tags", "ollama", "models"),
+    ("POST", r"/api/show", "ollama", "ollama_model"),
+    ("GET|DELETE", interactions.PATH + r"/(v1_[^/]+)", "interactions", "stored_response"),
     ("POST", r"/v1/moderations", "chat", "moderations"),
     ("GET", r"/v1(?:beta)?/models(?:/([^/]+))?", "chat", "models"),
     ("GET|DELETE", _OPENAI + r"/responses/(resp_[^/]+)", "responses", "stored_response"),
@@ -99,6 +107,8 @@ class SideEndpoints:
             return api.write_failure(error.failure, error)
 
     def count_tokens(self, api: Api, http: HttpRequest, _: str) -> Json:
+        if api.name == "converse":
+            return {"inputTokens": estimate_tokens(len(http.body))}
         if inner := parse_object(http.body).get("generateContentRequest"):
             http = replace(http, body=to_json(inner))
         tokens = estimate_tokens(self._decoder.decode(api, http).chars)
@@ -127,6 +137,28 @@ class SideEndpoints:
         ]
         return {"embeddings": vectors} if "requests" in body else {"embedding": vectors[0]}
 
+    def plain_embeddings(self, api: Api, http: HttpRequest, _: str) -> Json:
+        """For Ollama, Cohere and Bedrock, which differ only in the names of the fields."""
+        body = parse_object(http.body)
+        given = next(body[key] for key in ("texts", "input", "inputText", "prompt") if key in body)
+        dimensions = count(body, "dimensions") or count(body, "output_dimension") or 1024
+        vectors = [_vector(source, dimensions) for source in _inputs({"input": given})]
+        by_type = body.get("embedding_types") or "/v2/" in http.url
+        return {
+            "id": self._fresh_id("embed_"),
+            "response_type": "embeddings_by_type" if by_type else "embeddings_floats",
+            "embeddings": {"float": vectors} if by_type else vectors,
+            "embedding": vectors[0],
+        }
+
+    def ollama_model(self, api: Api, http: HttpRequest, _: str) -> Json:
+        facts = {"general.architecture": "loopsim", "loopsim.context_length": 128_000}
+        return {
+            "template": "{{ .Tools }}",
+            "model_info": facts,
+            "capabilities": ["completion", "tools"],
+        }
+
     def moderations(self, api: Api, http: HttpRequest, _: str) -> Json:
         harms = _HARMS.split()
         result = {
@@ -143,7 +175,7 @@ class SideEndpoints:
         }
 
     def models(self, api: Api, http: HttpRequest, name: str) -> Json:
-        """The three providers share this path, so one document holds the fields of each."""
+        """Providers share this path, so one document holds the fields of each."""
         model_id = name or "loopsim"
         model = {
             "id": model_id,
@@ -151,8 +183,9 @@ class SideEndpoints:
             "created": CREATED_AT,
             "owned_by": "loopsim",
             "type": "model",
+            "model": model_id,
             "display_name": model_id,
-            "created_at": "2026-01-01T00:00:00Z",
+            "created_at": CREATED_AT_ISO,
             "lifecycle": "active",
             "name": f"models/{model_id}",
             "supportedGenerationMethods": ["generateContent", "countTokens"],

@@ -223,7 +223,7 @@ def test_reading_byte_by_byte(api, mode, line_end):
     assert replace(reader.result(), id="", model="") == WORKING
 
 
-@pytest.mark.parametrize("api", APIS, ids=API_NAMES)
+@pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
 def test_a_body_that_is_no_reply_is_a_failure(api):
     for status, body in ((502, b"<html>Bad gateway</html>"), (200, b"<html>"), (200, b'{"id": "x')):
         assert api.read_reply(status, {}, body).kind is ErrorKind.SERVER
