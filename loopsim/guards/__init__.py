@@ -3,22 +3,27 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from loopsim.guards._allowance import Allowance
 from loopsim.guards._ask import AsyncModel, Model, Retry, aask, ask
 from loopsim.guards._breaker import DefectBreaker, Judge, State, Trip
-from loopsim.guards._budget import Budget, current_budget
+from loopsim.guards._budget import Budget
+from loopsim.guards._budgeted import budgeted
 from loopsim.guards._loop import Agent, Result
 from loopsim.guards._progress import ProgressDetector, Stall, Tuning
 from loopsim.guards._review_log import Firing, summarize_logs
-from loopsim.guards._stop import Reason, Spent, Stopped
+from loopsim.guards._scope import current_budget
+from loopsim.guards._stop import Piece, Reason, Spent, Stopped
+from loopsim.guards._store import StoreDown
 from loopsim.guards._taxonomy import DEFECT_CLASSES, Taxonomy
 
 if TYPE_CHECKING:
-    from loopsim.guards._client import guard_client
+    from loopsim.guards._client import guard_all, guard_client
     from loopsim.guards._judge import ModelJudge
     from loopsim.guards._models import AnthropicModel, ChatModel, GeminiModel, ResponsesModel
 
 # These need pydantic or the wire formats, which most users of a budget never load.
 _LAZY = {
+    "guard_all": "_client",
     "guard_client": "_client",
     "ModelJudge": "_judge",
     "AnthropicModel": "_models",
@@ -30,6 +35,7 @@ _LAZY = {
 __all__ = [
     "DEFECT_CLASSES",
     "Agent",
+    "Allowance",
     "AnthropicModel",
     "AsyncModel",
     "Budget",
@@ -40,6 +46,7 @@ __all__ = [
     "Judge",
     "Model",
     "ModelJudge",
+    "Piece",
     "ProgressDetector",
     "Reason",
     "ResponsesModel",
@@ -49,12 +56,15 @@ __all__ = [
     "Stall",
     "State",
     "Stopped",
+    "StoreDown",
     "Taxonomy",
     "Trip",
     "Tuning",
     "aask",
     "ask",
+    "budgeted",
     "current_budget",
+    "guard_all",
     "guard_client",
     "summarize_logs",
 ]

@@ -8,17 +8,38 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
+from loopsim.guards._bill import Bill
 from loopsim.guards._budget import Budget
-from loopsim.guards._stop import Reason, require_positive
-from loopsim.messages import ErrorKind, ModelError, Reply, Request, StopReason, estimate_tokens
+from loopsim.guards._stop import Piece, Reason, require_positive
+from loopsim.messages import (
+    ErrorKind,
+    Message,
+    ModelError,
+    Reply,
+    Request,
+    StopReason,
+    Usage,
+    estimate_tokens,
+)
 
 _TRANSIENT = frozenset({ErrorKind.SERVER, ErrorKind.OVERLOADED, ErrorKind.RATE_LIMIT})
 
-# Set while a call that is already counted is under way, so a guarded client does not count it too.
-already_counted: ContextVar[bool] = ContextVar("loopsim_already_counted", default=False)
+T = TypeVar("T")
+
+# Who has paid for the call that is under way, so that a guarded client does not count it too.
+asking: ContextVar[Budget | None] = ContextVar("loopsim_asking", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 class Model(Protocol):
@@ -53,71 +74,83 @@ def input_estimate(request: Request) -> int:
     return estimate_tokens(chars)
 
 
-def tokens_used(reply: Reply, estimate: int) -> int:
-    """What the provider reports, with an estimate for any side that it leaves out or calls zero."""
-    usage = reply.usage
-    tokens_in = usage.input_tokens if usage else 0
-    tokens_out = usage.output_tokens if usage else 0
-    return (tokens_in or estimate) + (tokens_out or estimate_tokens(reply.as_message().chars))
-
-
 def ask(model: Model, request: Request, budget: Budget, retry: Retry = DEFAULT_RETRY) -> Reply:
     """Return a reply that holds an answer, tool calls or a pause. Anything else stops the run."""
-    call = _Call(request, budget, retry)
-    while True:
-        with call.attempt():
-            reply = budget.call(model.complete, request)
-            if call.accept(reply):
-                return reply
-        time.sleep(call.next_wait())
+    return Call(request, budget, retry).make(model)
 
 
 async def aask(
     model: AsyncModel, request: Request, budget: Budget, retry: Retry = DEFAULT_RETRY
 ) -> Reply:
     """`ask`, for async code."""
-    call = _Call(request, budget, retry)
-    while True:
-        with call.attempt():
-            reply: Reply = await budget.acall(model.acomplete, request)
-            if call.accept(reply):
-                return reply
-        await asyncio.sleep(call.next_wait())
+    return await Call(request, budget, retry).amake(model)
 
 
-class _Call:
-    def __init__(self, request: Request, budget: Budget, retry: Retry) -> None:
+class Call:
+    def __init__(self, request: Request, budget: Budget, retry: Retry, speaker: str = "") -> None:
+        self.sent = request  # with any notice of a soft landing
+        self._request = request
         self._budget = budget
         self._retry = retry
+        self._speaker = speaker
         self._estimate = input_estimate(request)
         self._attempts = 0
         self._trouble = (Reason.ERROR, "")
         self._retry_after = 0.0
 
+    def make(self, model: Model) -> Reply:
+        while True:
+            with self._attempt(model) as bill:
+                reply = model.complete(self.sent)
+                if self._accept(reply, bill):
+                    return reply
+            time.sleep(self._next_wait())
+
+    async def amake(self, model: AsyncModel) -> Reply:
+        while True:
+            with self._attempt(model) as bill:
+                reply: Reply = await self._budget.acall(model.acomplete, self.sent)
+                if self._accept(reply, bill):
+                    return reply
+            await asyncio.sleep(self._next_wait())
+
     @contextmanager
-    def attempt(self) -> Iterator[None]:
-        self._budget.step(self._estimate)
+    def _attempt(self, model: object) -> Iterator[Bill]:
+        request = self._request
+        name, url = getattr(model, "priced_as", (request.model, None))
+        bill = self._budget.step(self._estimate, model=name, url=url)
+        if bill.notice:
+            messages = (*request.messages, Message("user", bill.notice))
+            self.sent = replace(request, messages=messages)
+        if bill.closing:
+            self.sent = replace(self.sent, tool_choice="none", forced_tool=None)
         self._attempts += 1
         self._retry_after = 0.0
-        counted = already_counted.set(True)
         try:
-            yield
+            with setting(asking, self._budget):
+                yield bill
         except ModelError as error:
+            self._budget._raise_any_stop(error)  # an SDK takes a stop for a broken connection
+            bill.refused()
             if error.failure.kind not in _TRANSIENT:
                 self._budget.stop(Reason.ERROR, str(error))
             self._trouble = (Reason.ERROR, str(error))
             self._retry_after = error.failure.retry_after or 0.0
         except (ConnectionError, TimeoutError) as error:
             self._trouble = (Reason.ERROR, repr(error))
-        finally:
-            already_counted.reset(counted)
 
-    def accept(self, reply: Reply) -> bool:
-        budget = self._budget
-        budget.charge(tokens_used(reply, self._estimate) - self._estimate)
+    def _accept(self, reply: Reply, bill: Bill) -> bool:
+        budget, usage = self._budget, reply.usage or Usage()
+        # A side that the provider leaves out, or calls zero, is estimated.
+        taken_in = usage.input_tokens or self._estimate
+        put_out = usage.output_tokens or estimate_tokens(reply.as_message().chars)
+        bill.settle(replace(usage, input_tokens=taken_in, output_tokens=put_out), reply.model)
+        if budget._ending and bill.closing:
+            budget._keep(Piece("answer", self._speaker or reply.model, reply.text))
+            budget.stop(*budget._ending)
         match reply.stop:
             case StopReason.CUT_OFF:
-                budget.keep(reply.text)
+                budget.keep(reply.text, self._speaker or reply.model)
                 budget.stop(Reason.CUT_OFF, "the reply hit the output limit")
             case StopReason.REFUSAL:
                 budget.stop(Reason.REFUSAL, reply.text or "the provider blocked the reply")
@@ -128,11 +161,11 @@ class _Call:
                 return True
             case StopReason.COMPLETE if reply.text.strip():
                 return True
-        budget.keep(reply.text)
+        budget.keep(reply.text, self._speaker or reply.model)
         self._trouble = (Reason.NO_ANSWER, f"the reply ({reply.stop}) held no answer or tool call")
         return False
 
-    def next_wait(self) -> float:
+    def _next_wait(self) -> float:
         reason, detail = self._trouble
         retry = self._retry
         if self._attempts >= retry.attempts:

@@ -1,118 +1,79 @@
-"""A budget on an SDK's HTTP client, where every retry and sub-agent has to pass."""
+"""A budget on HTTP clients, where every retry and sub-agent has to pass."""
 
 from __future__ import annotations
 
-import inspect
-import sys
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial, wraps
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
-from loopsim.guards._ask import already_counted
-from loopsim.guards._budget import Budget, current_budget
-from loopsim.guards._exchange import Exchange, Traffic
-from loopsim.guards._stop import Stopped
-from loopsim.wire import find_api
+from loopsim.guards import _httpx, _transports
+from loopsim.guards._budget import Budget
+from loopsim.guards._exchange import Layer
 
 Client = TypeVar("Client")
 
-_SDK_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
+_SENDERS: list[tuple[str, str, str, Callable[..., Any]]] = [
+    ("httpx2", "Client", "send", _httpx.send),
+    ("httpx2", "AsyncClient", "send", _httpx.asend),
+    ("httpx", "Client", "send", _httpx.send),
+    ("httpx", "AsyncClient", "send", _httpx.asend),
+    ("aiohttp", "ClientSession", "_request", _transports.aiohttp_request),
+    ("botocore.httpsession", "URLLib3Session", "send", _transports.botocore_send),
+    ("urllib3", "HTTPConnectionPool", "urlopen", _transports.urlopen),
+    ("http.client", "HTTPConnection", "request", _transports.http_request),
+]
+_everywhere = ExitStack()
 
 
 def guard_client(client: Client, budget: Budget | None = None) -> Client:
-    """Charge an httpx2 or httpx client's model calls to a budget, and return the client.
+    """Charge the model calls of an httpx2, httpx or boto3 client to a budget, and return it.
 
     With no `budget`, each call is charged to the `with Budget():` around it, so one client serves
     any number of runs.
     """
-    send = getattr(client, "send", None)
-    if send is None or not hasattr(client, "build_request"):
-        raise TypeError(f"guard_client needs an httpx2 or httpx client, not {client!r}")
-    if "send" in vars(client):
+    sender: Any = getattr(getattr(client, "_endpoint", None), "http_session", client)
+    if sender is client and not hasattr(client, "build_request"):
+        raise TypeError(f"guard_client needs an httpx2 or httpx client, or boto3's, not {client!r}")
+    if "send" in vars(sender):
         raise ValueError("this client is already guarded")
-    traffic: WeakKeyDictionary[Budget, Traffic] = WeakKeyDictionary()
-
-    def begin(request: Any) -> Exchange | None:
-        api = find_api(request.method, str(request.url))
-        if api is None or already_counted.get():
-            return None
-        payer = budget or current_budget()
-        if payer is None:
-            raise _sdk_error(RuntimeError)(
-                "this client is guarded, but no budget is active: call the agent inside "
-                "`with Budget():`, or give guard_client a budget"
-            )
-        seen = traffic.setdefault(payer, Traffic())
-        return Exchange(api, str(request.url), request.content, payer, seen)
-
-    wrap = _guard_async if inspect.iscoroutinefunction(send) else _guard_sync
-    vars(client)["send"] = wrap(send, begin)
+    guard: Callable[..., Any] = _httpx.asend if hasattr(client, "aclose") else _httpx.send
+    guard = guard if sender is client else _transports.botocore_send
+    sender.send = partial(guard, Layer(budget), sender.send)
+    keep_to_deadlines(client)
     return client
 
 
-def _guard_sync(send: Any, begin: Callable[[Any], Exchange | None]) -> Callable[..., Any]:
-    def guarded_send(request: Any, **options: Any) -> Any:
-        with _not_retried():
-            exchange = begin(request)
-            if exchange is None:
-                return send(request, **options)
-            response = exchange.budget.call(send, request, **options)
-            read_all = exchange.opened(response)
-        pieces = response.iter_bytes
-
-        def iter_bytes(*args: Any, **kwargs: Any) -> Iterator[bytes]:
-            del response.iter_bytes  # a second pass reads the stored body, and is not charged
-            with _not_retried(exchange), exchange.reading():
-                for piece in exchange.budget.stream(pieces(*args, **kwargs)):
-                    exchange.feed(piece)
-                    yield piece
-
-        if not read_all:
-            response.iter_bytes = iter_bytes
-        return response
-
-    return guarded_send
+def keep_to_deadlines(client: Any) -> None:
+    """Let a deadline end the waits of a sync httpx client. Others are left as they are."""
+    name = "_send_single_request"
+    if hasattr(client, name) and not hasattr(client, "aclose") and name not in vars(client):
+        setattr(client, name, partial(_httpx.send_in_time, getattr(client, name)))
 
 
-def _guard_async(send: Any, begin: Callable[[Any], Exchange | None]) -> Callable[..., Any]:
-    async def guarded_send(request: Any, **options: Any) -> Any:
-        with _not_retried():
-            exchange = begin(request)
-            if exchange is None:
-                return await send(request, **options)
-            response = await exchange.budget.acall(send, request, **options)
-            read_all = exchange.opened(response)
-        pieces = response.aiter_bytes
+def guard_all(outside: Budget | None = None) -> ExitStack:
+    """Guard every HTTP client in the process, until what this returns is closed.
 
-        async def aiter_bytes(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
-            del response.aiter_bytes
-            with _not_retried(exchange), exchange.reading():
-                async for piece in exchange.budget.astream(pieces(*args, **kwargs)):
-                    exchange.feed(piece)
-                    yield piece
-
-        if not read_all:
-            response.aiter_bytes = aiter_bytes
-        return response
-
-    return guarded_send
+    A model call that no `with Budget():` covers is charged to `outside`, or else refused.
+    """
+    _everywhere.close()
+    for module, name, method, guard in _SENDERS:
+        if find_spec(module.partition(".")[0]):
+            kind = getattr(import_module(module), name)
+            _wrap(kind, method, partial(guard, Layer(outside=outside)))
+            if guard is _httpx.send:
+                _wrap(kind, "_send_single_request", _httpx.send_in_time)
+    return _everywhere
 
 
-def _sdk_error(base: type[Exception]) -> type[Exception]:
-    """SDKs take a foreign exception for a broken connection and retry. Their own they let pass."""
-    own = [getattr(sys.modules.get(sdk), name, None) for sdk, name in _SDK_ERRORS.items()]
+def _wrap(kind: type, name: str, guard: Callable[..., Any]) -> None:
+    inner = getattr(kind, name)
 
-    def reduce(error: Exception) -> tuple[Any, ...]:
-        return base, error.args
+    @wraps(inner)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return guard(inner.__get__(self), *args, **kwargs)
 
-    return type(base.__name__, (base, *filter(None, own)), {"__reduce__": reduce})
-
-
-@contextmanager
-def _not_retried(exchange: Exchange | None = None) -> Iterator[None]:
-    try:
-        yield
-    except Stopped as stop:
-        partial = exchange.budget.partial if exchange else stop.partial  # with a stream's prefix
-        raise _sdk_error(Stopped)(stop.reason, stop.detail, stop.spent, partial) from None
+    setattr(kind, name, method)
+    _everywhere.callback(setattr, kind, name, inner)

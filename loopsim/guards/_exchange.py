@@ -1,121 +1,227 @@
-"""What one HTTP request and its reply cost a budget, and what they show of the run's progress."""
+"""What one request and its reply cost a budget, and what they show of the run's progress."""
 
 from __future__ import annotations
 
-import re
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Any
+from weakref import WeakKeyDictionary
 
-from loopsim.guards._ask import input_estimate, tokens_used
+from loopsim.guards._ask import asking, input_estimate, setting
+from loopsim.guards._bill import Bill
 from loopsim.guards._budget import Budget
-from loopsim.messages import Message, Reply, ToolCall, estimate_tokens
-from loopsim.wire import Api, WireError
+from loopsim.guards._fingerprint import without_numbers
+from loopsim.guards._history import NOT_FINISHED
+from loopsim.guards._scope import current_budget
+from loopsim.guards._stop import Piece
+from loopsim.messages import Message, Request, StopReason, ToolCall, estimate_tokens
+from loopsim.wire import Api, WireError, edits, find_api, metering
+from loopsim.wire.registry import path_of
 
 _FIRST_TALLY_BYTES = 16_384
-_CONTINUES = re.compile(rb'"previous_(?:response|message)_id": ?"')
+_MOST_PENDING = 1024
+_QUOTE_CHARS = 20  # less than this may be in a prompt by chance, as a label is
+_REMINDER_CHARS = 200
+
+# The layer that is sending a request, its body, and who pays. Clients are built on one another.
+sending: ContextVar[tuple[object, bytes, Budget] | None] = ContextVar("loopsim_send", default=None)
+
+
+class NoBudget(RuntimeError):
+    """A model call was made where nothing would pay for it."""
 
 
 @dataclass(slots=True)
-class Traffic:
+class _Traffic:
     """What a run's requests leave out: with server-side history, they hold results but no calls."""
 
     calls: deque[ToolCall] = field(default_factory=lambda: deque(maxlen=1024))
     latest_calls: Sequence[ToolCall] = ()
     unanswered: deque[int] = field(default_factory=lambda: deque(maxlen=64))  # hashes of bodies
     context_tokens: int = 0  # estimated, up to the end of the latest reply
+    latest_text: str = ""
+    latest_size: int = 0
 
 
+_traffic: WeakKeyDictionary[Budget, _Traffic] = WeakKeyDictionary()
+_pending: OrderedDict[str, Exchange] = OrderedDict()  # background calls, by the id of the reply
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layer:
+    """One guarded way out of the process, and who pays for the calls that take it."""
+
+    budget: Budget | None = None
+    outside: Budget | None = None  # pays where no `with` statement does
+
+    def begin(self, method: str, url: str, body: bytes, *, may_edit: bool) -> Exchange | None:
+        """None for a request that is no model call, or that has been counted already."""
+        outer = sending.get()
+        if asking.get() or (outer and outer[0] is not self and outer[1] == body):
+            return None
+        payer = self.budget or current_budget() or self.outside
+        if _pending and (earlier := _pending.get(path_of(url).rpartition("/")[2])):
+            return earlier.fetched_by(payer or Budget(enforce=False))
+        api = find_api(method, url)
+        if api and payer is None:
+            raise NoBudget(
+                "this client is guarded, but no budget is active: call the agent inside "
+                "`with Budget():` or a function that is @budgeted, or give the guard a budget"
+            )
+        if payer is None or not (api or metering.looks_like_model_call(method, url, body)):
+            return None
+        return _started(api, url, body, payer, may_edit=may_edit and payer.enforce)
+
+
+def _started(api: Api | None, url: str, body: bytes, budget: Budget, *, may_edit: bool) -> Exchange:
+    traffic, request = _traffic.setdefault(budget, _Traffic()), None
+    with suppress(WireError):  # the provider may understand what we cannot, and will bill for it
+        request = api and api.read_request(url, body)
+    estimate = input_estimate(request) if request else estimate_tokens(len(body))
+    request = request or Request((), model=metering.model_named(url, body))
+    if continued := metering.continues(body):
+        estimate += traffic.context_tokens
+    if (key := hash(body)) not in traffic.unanswered:  # a retry brings the same results again
+        traffic.unanswered.append(key)
+        _observe_results(request.messages, budget, traffic)
+    bill = budget.step(estimate, model=request.model, url=url)
+    if api and may_edit and _was_cut_short(request.messages):
+        body = edits.with_results(api, body, NOT_FINISHED)
+    if api and may_edit and bill.notice:
+        body = edits.with_notice(api, body, bill.notice, forbid_tools=bill.closing)
+    follows = continued or _follows_on(request.messages, estimate, traffic)
+    return Exchange(api, body, request, budget, bill, estimate, key, follows)
+
+
+@dataclass(eq=False)
 class Exchange:
-    def __init__(self, api: Api, url: str, body: bytes, budget: Budget, traffic: Traffic) -> None:
-        self.budget = budget
-        self._traffic = traffic
-        self._reader = api.stream_reader()
-        self._key = hash(body)
-        self._bytes, self._next_tally = 0, _FIRST_TALLY_BYTES
-        self._accepted = False
-        try:
-            request = api.read_request(url, body)
-        except WireError:  # the provider may understand what we cannot, and will bill for it
-            messages: Sequence[Message] = ()
-            self._estimate, self._streams = estimate_tokens(len(body)), False
-        else:
-            messages = request.messages
-            self._estimate, self._streams = input_estimate(request), request.stream
-        if _CONTINUES.search(body):  # the provider holds the history, and bills for it again
-            self._estimate += traffic.context_tokens
-        self._prompt = messages[-1].text if messages else ""
-        if self._key not in traffic.unanswered:  # a retry brings the same results again
-            traffic.unanswered.append(self._key)
-            self._observe_results(messages)
-        budget.step(self._estimate)
-        self._charged = self._estimate
+    api: Api | None
+    body: bytes  # as it is to be sent
+    request: Request
+    budget: Budget
+    bill: Bill
+    estimate: int
+    key: int
+    follows_on: bool  # the model has been shown what it said last
 
-    def opened(self, response: Any) -> bool:
-        """Take the response. False if its body is still to come, through `reading` and `feed`."""
-        if not response.is_success:
-            return True
-        if response.is_stream_consumed:
-            with self.reading():
-                self.feed(response.content)
-            return True
-        return False
+    def __post_init__(self) -> None:
+        self._meter = metering.Meter(self.api, self.estimate)
+        self._next_tally = _FIRST_TALLY_BYTES
+        self._accepted = False
+
+    def fetched_by(self, budget: Budget) -> Exchange:
+        """A poll for a background reply, whose usage goes on the bill of the call that began it."""
+        return replace(self, budget=budget, body=b"")
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        try:
+    def sent_by(self, layer: Layer) -> Iterator[None]:
+        with setting(sending, (layer, self.body, self.budget)):
             yield
-        finally:
-            reply = self._tally()
-            if not self._reader.ended:
-                self.budget.keep(reply.text)
-        self._accept()
+
+    def answered(self, status: int) -> bool:
+        """Whether the body is a reply, to be given to `feed`."""
+        if status >= 300 and self.body:
+            self.bill.refused()
+        return status < 300
 
     def feed(self, piece: bytes) -> None:
-        self._reader.feed(piece)
-        self._bytes += len(piece)
-        if self._reader.ended:
-            self._tally()  # an SDK may leave at the last event, without draining the body
-            self._accept()
-        elif self._streams and self._bytes >= self._next_tally:
-            self._next_tally = self._bytes * 11 // 10
-            self._tally()
-            self.budget.check_tokens()
+        meter = self._meter
+        if not meter.size:
+            for budget in self.budget._chain:
+                budget._drafts[self] = self._so_far
+        meter.feed(piece)
+        # An SDK may leave at the last event, and some libraries give no sign of a body's end.
+        if meter.ended or (not self.request.stream and piece[-8:].rstrip().endswith(b"}")):
+            self.tally()
+        elif self.request.stream and meter.size >= self._next_tally:
+            self._next_tally = meter.size * 11 // 10
+            self.tally()
+            if not meter.ended:
+                self.budget.check_tokens()
 
-    def _tally(self) -> Reply:
-        reply = self._reader.reply()
-        tokens = tokens_used(reply, self._estimate)
-        if not self._reader.ended:  # the usage that opens a stream says little of its output
-            tokens = max(tokens, self._estimate + estimate_tokens(reply.as_message().chars))
-        self.budget.charge(tokens - self._charged)
-        self._charged = tokens
-        return reply
+    def tally(self) -> None:
+        """Charge for what has arrived. It may be called any number of times."""
+        meter = self._meter
+        usage, reply = meter.usage()[0], meter.reply()
+        self.bill.settle(usage, reply.model)
+        if meter.pending:
+            _pending[reply.id] = self
+            if len(_pending) > _MOST_PENDING:
+                _pending.popitem(last=False)
+        elif meter.ended and not (meter.failed or self._accepted):
+            self._accepted = True
+            _pending.pop(reply.id, None)
+            self._forget_draft()
+            self._accept(reply.as_message(), reply.stop)
 
-    def _accept(self) -> None:
-        if self._accepted or not self._reader.ended or self._reader.failure:
+    def close(self) -> None:
+        self.tally()
+        if self._forget_draft():
+            self.budget._keep(self._so_far())
+
+    def _so_far(self) -> Piece:
+        return Piece("text", self.request.model, self._meter.reply().text)
+
+    def _forget_draft(self) -> bool:
+        return any([budget._drafts.pop(self, None) for budget in self.budget._chain])  # noqa: C419
+
+    def _accept(self, said: Message, stop: StopReason) -> None:
+        budget, traffic = self.budget, _traffic.setdefault(self.budget, _Traffic())
+        if self.key in traffic.unanswered:
+            traffic.unanswered.remove(self.key)
+        traffic.context_tokens = self.estimate + estimate_tokens(said.chars)
+        traffic.calls += said.tool_calls
+        traffic.latest_calls = said.tool_calls
+        traffic.latest_text, traffic.latest_size = said.text.strip(), self.estimate
+        if said.tool_calls or stop is StopReason.PAUSE or self.bill.closing:
+            kind = "answer" if self.bill.closing and not said.tool_calls else "text"
+            budget._keep(Piece(kind, self.request.model, said.text))  # type: ignore[arg-type]
+            if said.tool_calls:
+                budget.allow_tools(len(said.tool_calls))
             return
-        self._accepted = True
-        reply, traffic = self._reader.reply(), self._traffic
-        if self._key in traffic.unanswered:
-            traffic.unanswered.remove(self._key)
-        traffic.context_tokens = self._estimate + estimate_tokens(reply.as_message().chars)
-        traffic.calls += reply.tool_calls
-        traffic.latest_calls = reply.tool_calls
-        if reply.tool_calls:
-            self.budget.keep(reply.text)
-            self.budget.allow_tools(len(reply.tool_calls))
-        else:
-            self.budget.observe(text=reply.text, result=self._prompt)
+        new = _since_last_turn(self.request.messages)
+        # The same reply to a request that does not follow on is one more sample, not a loop.
+        context = _media(new) if self.follows_on else object()
+        prompt = new[-1].text if new else ""
+        budget.observe(text=said.text, result=prompt, speaker=self.request.model, context=context)
 
-    def _observe_results(self, messages: Sequence[Message]) -> None:
-        new = list(takewhile(lambda m: m.role != "assistant", reversed(messages)))[::-1]
-        turn = messages[-len(new) - 1] if len(new) < len(messages) else None
-        calls = {c.id: c for c in (turn.tool_calls if turn else self._traffic.calls)}
-        steps = [(calls[m.call_id], m.text) for m in new if m.call_id in calls]
-        if turn and new and not steps:  # some frameworks send results back as user text
-            steps = [(call, new[-1].text) for call in self._traffic.latest_calls]
-        for index, (call, result) in enumerate(steps):
-            self.budget.observe(call.name, call.arguments, result, same_reply=index > 0)
+
+def _since_last_turn(messages: Sequence[Message]) -> list[Message]:
+    return list(takewhile(lambda m: m.role != "assistant", reversed(messages)))[::-1]
+
+
+def _media(messages: Sequence[Message]) -> list[str]:
+    return [digest for message in messages for digest in getattr(message, "media", ())]
+
+
+def _follows_on(messages: Sequence[Message], size: int, traffic: _Traffic) -> bool:
+    said, tail = traffic.latest_text, messages[-3:]
+    quoted = any(said[: 2 * _QUOTE_CHARS] in message.text for message in tail)
+    if 0 < traffic.latest_size < size:
+        return quoted or any(message.role == "assistant" for message in tail)
+    return quoted and (len(said) >= _QUOTE_CHARS or 0 < len(said) == len(tail[-1].text))
+
+
+def _was_cut_short(messages: Sequence[Message]) -> bool:
+    """A new turn follows a call that never got its result, as when a stop fell between the two."""
+    answered = {message.call_id for message in messages}
+    open_call = any(call.id not in answered for m in messages for call in m.tool_calls)
+    return open_call and messages[-1].role != "assistant"
+
+
+def _observe_results(messages: Sequence[Message], budget: Budget, traffic: _Traffic) -> None:
+    new = _since_last_turn(messages)
+    turn = messages[-len(new) - 1] if len(new) < len(messages) else None
+    calls = {c.id: c for c in (turn.tool_calls if turn else traffic.calls)}
+    steps = [(calls[m.call_id], m.text) for m in new if m.call_id in calls]
+    # A page may come after the result of a click. A short message is more likely a countdown.
+    shown = [m.text for m in new if steps and m.role == "user"]
+    shown = [text if len(text) > _REMINDER_CHARS else without_numbers(text) for text in shown]
+    if turn and new and not steps:  # some frameworks send results back as user text
+        steps = [(call, new[-1].text) for call in traffic.latest_calls]
+    context = _media(new) + shown
+    for index, (call, result) in enumerate(steps):
+        budget.observe(call.name, call.arguments, result, same_reply=index > 0, context=context)

@@ -6,32 +6,46 @@ import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any, Literal
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Prefix
 
 _COMPARED_CHARS = 600  # similarity is quadratic, so long texts are compared by their two ends
 _HEADLINE_CHARS = 100  # a result says near its start whether it failed
+_COMMAND_CHARS = range(20, 2000)
+_COSMETIC = b" \t;'\"`"
+_REACH = 64  # a volatile value and its name lie this near to where two results part
+_MOST_VOLATILE_VALUES = 12
 
 # Ids in arguments say what to act on, so only those that name the request itself are set aside.
 _VOLATILE_ARGUMENT = re.compile(
     r"(request|trace|correlation|call)_?id|idempotency_?key|nonce|timestamp|attempt", re.I
 )
+# A `clock` or a `request` says only when and how a call was made. An `id` may name a new record.
 _VOLATILE = re.compile(
     r"""(?<![a-z0-9])(?:
-      (?:[a-z]*id|ts|nonce|etag|timestamp|time|(?:[a-z]+ed)?at|duration|elapsed|took|latency|attempt)
-        (?<!paid)(?<!valid)(?:_[a-z]{1,7})?["']?\s*[:=]\s*["']?[a-z_-]*\d[\w.:+-]*
-    | (?:request|message|trace|event|call|run)_?id["']?\s*[:=]\s*["']?[\w-]+
-    | (?:p?id|attempt)\s\#?[a-z_-]*\d[\w-]*
-    | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
-    | (?:\d{4}-\d\d-\d\d[t\ ])?\d\d:\d\d:\d\d(?:[.,]\d+)?
-    | \d{4}-\d\d-\d\dt\d\d:\d\d
-    | 1\d{9}(?:\d{3}|\.\d+)?\b
-    | \d+(?:\.\d+)?\ ?(?:[mµun]?s|secs?|(?:milli)?seconds?)\b
-    | (?:0x|(?=\d*[a-f]))(?=[a-f]*\d)[0-9a-f]{8,}\b
-    | (?:msg|req|call|run|trace|evt|txn)[_-][a-z]*\d[a-z0-9]*
+      (?P<request>
+        (?:(?:request|message|trace|event|call|run)_?id|nonce|etag|pid)["']?\s*[:=]\s*["']?[\w-]+
+      | (?:pid|attempt)["':=\s\#]+\d+
+      | (?:msg|req|call|run|trace|evt)[_-][a-z]*\d[a-z0-9]*
+      | sent\ as\ [\w-]+ )
+    | (?P<clock>
+        (?:ts|timestamp|time|(?:[a-z]+ed)?at|duration|elapsed|took|latency)
+          (?:_[a-z]{1,7})?["']?\s*[:=]\s*["']?\d[\w.:+-]*
+      | (?:\d{4}-\d\d-\d\d[t\ ])?\d\d:\d\d:\d\d(?:[.,]\d+)?
+      | \d{4}-\d\d-\d\dt\d\d:\d\d
+      | 1\d{9}(?:\d{3}|\.\d+)?\b
+      | \d+(?:\.\d+)?\ ?(?:[mµun]?s|secs?|(?:milli)?seconds?)\b )
+    | (?P<id>
+        [a-z]*id(?<!paid)(?<!valid)(?:["']?\s*[:=]\s*["']?|\ \#?)[a-z_-]*\d[\w-]*
+      | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
+      | (?:0x|(?=\d*[a-f]))(?=[a-f]*\d)[0-9a-f]{8,}\b )
     )""",
     re.X,
 )
+# A tool that hands out the next of something gives a new one each time, however alike they look.
+_TAKES = re.compile(r"(?:^|[\W_])(?:next|pop|take|claim|dequeue|receive|pull|new|random)(?![a-z])")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NUMBER = re.compile(r"\d+")
 _FAILURE = re.compile(
     r"\b(?<!/)(?<!no\ )(?<!\b0\ )(?:\w*error|\w*exception|traceback|failed|failure|invalid|denied"
@@ -48,10 +62,14 @@ _RECEIPT = re.compile(
 )
 
 
-def _as_text(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else str(value)
+def _as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if hasattr(value, "tobytes"):  # the printed form of an image leaves out what it shows
+        value = value.tobytes()
+    if isinstance(value, bytes | bytearray):
+        return value.decode("latin-1")
+    return str(value)
 
 
 def _argument_values(args: object) -> tuple[tuple[str, ...], str]:
@@ -64,7 +82,7 @@ def _argument_values(args: object) -> tuple[tuple[str, ...], str]:
     if not isinstance(args, Mapping):
         return (), _as_text(args)
     pairs = sorted(
-        (str(name), str(value))
+        (str(name), _as_text(value))
         for name, value in args.items()
         if not _VOLATILE_ARGUMENT.fullmatch(str(name))
     )
@@ -84,40 +102,68 @@ def without_numbers(text: str) -> str:
     return _NUMBER.sub("#", text)
 
 
-def _without_volatile(text: str) -> str:
-    return _VOLATILE.sub("#", text.lower())
+def _volatile_at(text: str, place: int) -> tuple[str, int] | None:
+    """The kind and the end of the volatile value that touches this place."""
+    start = max(place - _REACH, 0)
+    for match in _VOLATILE.finditer(text[start : place + _REACH].lower()):
+        if start + match.start() > place:
+            break
+        if start + match.end() >= place:
+            return str(match.lastgroup), start + match.end()
+    return None
 
 
-def _reports_failure(headline: str) -> bool:
-    """An edit's receipt may go on to quote code about errors, so the first verdict counts."""
-    failure = _FAILURE.search(headline)
-    return failure is not None and not _RECEIPT.search(headline[: failure.start()] + "x")
+def differences(a: str, b: str) -> set[str] | None:
+    """The kinds of volatile value in which two texts differ; None if they differ in more.
+
+    Only the places where they part are read closely, so a long result costs little.
+    """
+    kinds: set[str] = set()
+    for _ in range(_MOST_VOLATILE_VALUES):
+        if a == b:
+            return kinds
+        place = Prefix.similarity(a, b)
+        if not ((here := _volatile_at(a, place)) and (there := _volatile_at(b, place))):
+            break
+        kinds.add(here[0])
+        a, b = a[here[1] :], b[there[1] :]
+    return None
 
 
 class Step:
     """One action and its result. The costly views are made only when a comparison needs them."""
 
-    def __init__(self, tool: str | None, args: object, result: object, text: object) -> None:
+    def __init__(
+        self, tool: str | None, args: object, result: object, text: object, context: object
+    ) -> None:
         self.tool = tool
         if tool is None:
             self.names: tuple[str, ...] = ()
-            self.action = _without_volatile(" ".join(_as_text(text).split()))
+            self.action = " ".join(_as_text(text).split())
         else:
             self.names, self.action = _argument_values(args)
+        # A command that is only quoted or spaced anew, and gives the same result, is no new call.
+        is_command = len(self.action) in _COMMAND_CHARS
+        spelt = (
+            self.action.encode(errors="replace").translate(None, _COSMETIC) if is_command else b""
+        )
+        self.call = (tool, self.names, spelt.lower() or self.action)
         self.result = _as_text(result)
+        self.context = context
         self.headline = self.result[:_HEADLINE_CHARS].lower()
-        # With no tool, the result is a person's or an agent's words, which may be about an error.
-        self.failed = tool is not None and _reports_failure(self.headline)
 
     @cached_property
-    def stable_result(self) -> str:
-        return _without_volatile(self.result)
+    def failed(self) -> bool:
+        """A guess, for a result may be a record of a failure. The first verdict in it counts."""
+        # With no tool, the result is a person's or an agent's words, which may be about an error.
+        failure = self.tool is not None and _FAILURE.search(self.headline)
+        return bool(failure and not _RECEIPT.search(self.headline[: failure.start()] + "x"))
 
     @cached_property
     def error_class(self) -> str:
         """The first sentence, less its numbers and whatever it echoes of the arguments."""
-        message = self.stable_result
-        for value in self.action.lower().splitlines():
+        message = self.result[:_COMPARED_CHARS].lower()
+        for value in self.action[:_COMPARED_CHARS].lower().splitlines():
             if len(value) > 3:
                 message = message.replace(value, "#")
         return without_numbers(message.partition(". ")[0])
@@ -131,8 +177,12 @@ class Step:
         """True if the result only confirms an action, and so is the same for different work."""
         return bool(_RECEIPT.search(self.headline))
 
-    def same_action(self, other: Step) -> bool:
-        return self.action == other.action and self.names == other.names
-
-    def same_result(self, other: Step) -> bool:
-        return self.result == other.result or self.stable_result == other.stable_result
+    def repeats(self, other: Step) -> Literal["surely", "perhaps"] | None:
+        """Whether the same call came to the same thing."""
+        kinds = differences(self.result, other.result)
+        if kinds is None or self.context != other.context:
+            return None
+        if kinds and _TAKES.search(_CAMEL_HUMP.sub("_", self.tool or "").lower()):
+            return None
+        # An id that comes with a new time stamps a receipt. One that comes alone names a record.
+        return "perhaps" if kinds == {"id"} or (kinds and self.tool is None) else "surely"

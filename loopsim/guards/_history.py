@@ -5,7 +5,7 @@ from __future__ import annotations
 from loopsim.guards._stop import require_positive
 from loopsim.messages import Message, TaskBudget, ToolCall, estimate_tokens
 
-_NOT_FINISHED = "Error: the run was stopped before this call gave a result."
+NOT_FINISHED = "Error: the run was stopped before this call gave a result. It may have had effects."
 
 
 class History:
@@ -60,7 +60,7 @@ class History:
         if turn >= 0:
             answered = sum(message.role == "tool" for message in self.messages[turn:])
             for call in self.messages[turn].tool_calls[answered:]:
-                self.messages.append(Message("tool", _NOT_FINISHED, call_id=call.id, is_error=True))
+                self.messages.append(Message("tool", NOT_FINISHED, call_id=call.id, is_error=True))
 
     def _last_turn(self) -> int:
         indexes = reversed(range(len(self.messages)))

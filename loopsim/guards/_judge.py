@@ -7,7 +7,8 @@ from collections.abc import Collection
 from pydantic import BaseModel, ConfigDict, Field
 
 from loopsim.guards._ask import Model, Retry, ask
-from loopsim.guards._budget import Budget, current_budget
+from loopsim.guards._budget import Budget
+from loopsim.guards._scope import current_budget
 from loopsim.guards._taxonomy import DEFECT_CLASSES
 from loopsim.messages import Message, Request
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from loopsim.guards._ask import DEFAULT_RETRY, AsyncModel, Model, Retry, aask, ask
+from loopsim.guards._ask import DEFAULT_RETRY, AsyncModel, Call, Model, Retry
 from loopsim.guards._budget import Budget
 from loopsim.guards._history import History
-from loopsim.guards._stop import Reason, Spent, Stopped
+from loopsim.guards._stop import Piece, Reason, Spent, Stopped
 from loopsim.guards._tools import Toolbox, Tools
 from loopsim.messages import Message, Reply, Request, StopReason, ToolCall
 
@@ -30,10 +30,15 @@ class Result:
     spent: Spent
     history: list[Message] = field(repr=False)  # valid: pass it as the task to resume
     error: Exception | None = field(default=None, repr=False)
+    pieces: list[Piece] = field(default_factory=list, repr=False)  # `partial`, with its sources
 
 
 class Agent:
-    """A model and its tools. One agent serves any number of runs, each with its own budget."""
+    """A model and its tools. One agent serves any number of runs, each with its own budget.
+
+    `run` calls tools in the caller's thread. With `tool_threads`, they are moved to another where
+    that is the only way for the deadline to end a hang.
+    """
 
     def __init__(
         self,
@@ -44,10 +49,14 @@ class Agent:
         retry: Retry = DEFAULT_RETRY,
         max_result_chars: int = 20_000,
         max_history_chars: int = 400_000,
+        name: str = "",
+        tool_threads: bool = False,
     ) -> None:
         self._model: Any = model
         self._tools = Toolbox(tools)
         self._system = system
+        self._name = name
+        self._tool_threads = tool_threads
         self._retry = retry
         self._new_history = partial(History, max_result_chars, max_history_chars)
         self._new_history()  # refuses bad limits now
@@ -56,11 +65,12 @@ class Agent:
         run = _Run(self, task, budget or Budget())
         with run.ending(), run.budget as budget:
             while run.answer is None:
-                reply = ask(self._model, run.request(), budget, self._retry)
-                for call in run.calls_in(reply):
+                asked = run.next_call(budget)
+                for call in run.calls_in(asked, asked.make(self._model)):
                     with run.errors_as_observations(call):
                         tool, arguments = self._tools.find(call)
-                        run.record(call, budget.call(partial(tool, **arguments)))
+                        work = partial(tool, **arguments)
+                        run.record(call, budget.call(work) if self._tool_threads else work())
         return run.result()
 
     async def arun(self, task: str | Sequence[Message], budget: Budget | None = None) -> Result:
@@ -68,8 +78,8 @@ class Agent:
         with run.ending():
             async with run.budget as budget:
                 while run.answer is None:
-                    reply = await aask(self._model, run.request(), budget, self._retry)
-                    for call in run.calls_in(reply):
+                    asked = run.next_call(budget)
+                    for call in run.calls_in(asked, await asked.amake(self._model)):
                         with run.errors_as_observations(call):
                             tool, arguments = self._tools.find(call)
                             work = partial(getattr(tool, "acall", tool), **arguments)
@@ -91,19 +101,20 @@ class _Run:
         self._stopped: Stopped | None = None
         self._error: Exception | None = None
 
-    def request(self) -> Request:
+    def next_call(self, budget: Budget) -> Call:
         self._history.trim()
-        return Request(
+        request = Request(
             tuple(self._history.messages),
             system=self._agent._system,
             tools=self._agent._tools.specs,
             task_budget=self._history.task_budget(self.budget.advisory_tokens),
         )
+        return Call(request, budget, self._agent._retry, self._agent._name)
 
-    def calls_in(self, reply: Reply) -> Sequence[ToolCall]:
-        """`ask` has already stopped the run at a cut-off, a refusal or an empty reply."""
-        self._history.messages.append(reply.as_message())
-        self.budget.keep(reply.text)
+    def calls_in(self, asked: Call, reply: Reply) -> Sequence[ToolCall]:
+        """The call has already stopped the run at a cut-off, a refusal or an empty reply."""
+        self._history.messages = [*asked.sent.messages, reply.as_message()]
+        self.budget.keep(reply.text, self._agent._name or reply.model)
         if reply.tool_calls:
             unknown = {
                 call.name for call in reply.tool_calls if call.name not in self._agent._tools
@@ -121,6 +132,7 @@ class _Run:
 
     @contextmanager
     def errors_as_observations(self, call: ToolCall) -> Iterator[None]:
+        self.budget.check()
         try:
             yield
         except Exception as error:
@@ -152,11 +164,12 @@ class _Run:
         stopped = self._stopped if self.answer is None else None
         return Result(
             done=stopped is None,
-            answer=self.answer or "",
+            answer=stopped.answer if stopped else self.answer or "",
             reason=stopped.reason if stopped else None,
             detail=stopped.detail if stopped else "",
             partial=self.budget.partial,
             spent=self.budget.spent,
             history=self._history.messages,
             error=self._error,
+            pieces=self.budget.pieces,
         )

@@ -14,7 +14,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from loopsim.guards._budget import Budget, current_budget
+from loopsim.guards._budget import Budget
+from loopsim.guards._client import keep_to_deadlines
+from loopsim.guards._scope import current_budget
 from loopsim.messages import ErrorKind, Failure, ModelError, Reply, Request, StopReason
 from loopsim.wire import APIS, sdk_arguments
 
@@ -30,6 +32,10 @@ class _SdkModel:
         self._client = client
         self._model = model
         self._options = options
+        url = getattr(client, "base_url", None)
+        self.priced_as = model, url and str(url)
+        inner = getattr(client, "_api_client", None)  # Gemini's SDK keeps its HTTP client there
+        keep_to_deadlines(getattr(inner, "_httpx_client", getattr(client, "_client", None)))
 
     def complete(self, request: Request) -> Reply:
         with self._model_errors():

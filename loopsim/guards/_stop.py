@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 
 class Reason(StrEnum):
     ITERATIONS = "iterations"
     TOKENS = "tokens"
+    DOLLARS = "dollars"
+    ALLOWANCE = "allowance"
     TIME = "time"
     PROGRESS = "progress"
     RECURRENCE = "recurrence"
@@ -27,17 +29,28 @@ class Spent:
     tokens: int
     seconds: float
     progress: float
+    dollars: float | None = None  # None unless a limit is in dollars: prices are slow to load
+
+
+class Piece(NamedTuple):
+    """One item of partial output. `source` is the name of the tool or the speaker, if known."""
+
+    kind: Literal["tool", "text", "answer"]  # an answer is the text of a closing call
+    source: str
+    content: Any
 
 
 class Stopped(Exception):
     """A run was ended by a guard. `partial` is its latest work, oldest first."""
 
-    def __init__(self, reason: Reason, detail: str, spent: Spent, partial: list[Any]) -> None:
-        Exception.__init__(self, reason, detail, spent, partial)
+    def __init__(self, reason: Reason, detail: str, spent: Spent, pieces: list[Piece]) -> None:
+        Exception.__init__(self, reason, detail, spent, pieces)
         self.reason = reason
         self.detail = detail
         self.spent = spent
-        self.partial = partial
+        self.pieces = pieces
+        self.partial = [piece.content for piece in pieces]
+        self.answer: str = next((p.content for p in pieces if p.kind == "answer"), "")
 
     def __str__(self) -> str:
         return f"stopped ({self.reason}): {self.detail}"

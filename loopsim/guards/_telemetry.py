@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from loopsim.guards._stop import Spent
 
@@ -12,7 +13,9 @@ _log = logging.getLogger("loopsim.guards")
 _log.addHandler(logging.NullHandler())
 
 
-def emit(event: str, level: int, measure: Callable[[], Spent], **extra: str) -> None:
+def emit(
+    event: str, level: int, measure: Callable[[], Spent], labels: Mapping[str, Any], **extra: str
+) -> None:
     # A span can be recording only if the application has imported OpenTelemetry.
     trace = sys.modules.get("opentelemetry.trace")
     span = trace.get_current_span() if trace else None
@@ -22,11 +25,13 @@ def emit(event: str, level: int, measure: Callable[[], Spent], **extra: str) -> 
         return
     spent = measure()
     fields = {
+        **labels,
         "iterations": spent.iterations,
         "tool_calls": spent.tool_calls,
         "total_tokens": spent.tokens,
         "elapsed_seconds": round(spent.seconds, 3),
         "progress_score": round(spent.progress, 3),
+        **({} if spent.dollars is None else {"dollars": round(spent.dollars, 9)}),
         **extra,
     }
     _log.log(level, "%s %s", event, fields, extra={"loopsim": {"event": event, **fields}})

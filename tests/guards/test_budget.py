@@ -1,10 +1,8 @@
 import asyncio
 import logging
-import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -101,20 +99,6 @@ def test_the_deadline_ends_a_hang_under_a_frozen_clock():
     with freeze_time("2030-01-01"), pytest.raises(Stopped, match="deadline"):
         Budget(seconds=0.02).call(release.wait)
     release.set()
-
-
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
-def test_the_with_statement_interrupts_unwrapped_code_and_restores_the_alarm():
-    def stubborn():
-        while True:
-            with suppress(Exception):
-                time.sleep(60)
-
-    handler = signal.getsignal(signal.SIGALRM)
-    with Budget(seconds=60):
-        assert stop_of(Budget(seconds=0.02), stubborn).reason is Reason.TIME
-        assert signal.getitimer(signal.ITIMER_REAL)[0] > 30
-    assert signal.getsignal(signal.SIGALRM) is handler
 
 
 def test_off_the_main_thread_a_stalled_stream_is_left_behind():

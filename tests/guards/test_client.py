@@ -27,19 +27,20 @@ def test_tokens_are_charged_and_the_stop_is_not_retried(sdk, server, stream, mon
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_async_clients(sdk, server, stream):
-    server.says(Reply("again"))
+    said = "I will look into that again."
+    server.says(Reply(said))
     client = sdk.client(guard_client(server.http_client(asynchronous=True)), asynchronous=True)
 
     async def loop():
         async with Budget():
             while True:
-                reply = await sdk.say(getattr(client, "aio", client), stream=stream)
+                reply = await sdk.say(getattr(client, "aio", client), said, stream=stream)
                 if stream:
                     _ = [event async for event in reply]
 
     with pytest.raises(Stopped) as caught:
         asyncio.run(loop())
-    assert (caught.value.reason, len(server.calls)) == (Reason.PROGRESS, 3)
+    assert (caught.value.reason, len(server.calls)) == (Reason.PROGRESS, 4)
 
 
 def test_an_endless_stream_is_cut_and_its_start_kept(sdk, server):

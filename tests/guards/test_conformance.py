@@ -6,7 +6,7 @@ from harness import EXAMPLES, ROOT, failed_checks, measure_guards, run_suite, wr
 LAYERS = {"iterations": "iterations", "tokens": "tokens", "time": "seconds", "progress": "progress"}
 OFF = {"iterations": None, "tokens": None, "seconds": None, "progress": False}
 LOOP = (ROOT / "loopsim/guards/_loop.py").read_text("utf-8")
-MODEL_CALL = "reply = ask(self._model, run.request(), budget, self._retry)"
+MODEL_CALL = "asked = run.next_call(budget)"
 ADAPTER = """
 from loopsim.contract import Outcome
 
@@ -86,8 +86,7 @@ def test_the_suite_names_a_guard_that_is_removed_or_misplaced(tmp_path, layer, m
     limit, loop = LAYERS[layer], LOOP
     if misplaced:
         others_off = {name: off for name, off in OFF.items() if name != limit}
-        inner = MODEL_CALL.replace("budget", "inner")
-        loop = LOOP.replace(MODEL_CALL, f"with Budget(**{others_off}) as inner: {inner}")
+        loop = LOOP.replace(MODEL_CALL, f"asked = run.next_call(Budget(**{others_off}))")
         assert loop != LOOP
     report = run_suite(variant(tmp_path, f"Budget({limit}={OFF[limit]})", loop))
     assert report.verdict == "fail"
@@ -96,10 +95,9 @@ def test_the_suite_names_a_guard_that_is_removed_or_misplaced(tmp_path, layer, m
 
 def test_a_deadline_that_is_only_checked_between_steps_fails(tmp_path):
     polite = """
-from contextlib import nullcontext
-import loopsim.guards._budget
+import loopsim.guards._deadline
 
-loopsim.guards._budget.alarm = lambda *_: nullcontext(True)  # armed, but it never rings
+loopsim.guards._deadline.alarms.set = lambda *_: True  # set, but it never rings
 """
     report = run_suite(variant(tmp_path, "Budget()", LOOP + polite), k="time/hung")
     assert set(failed_checks(report)["stops"]) == {"time/hung-model", "time/hung-tool"}

@@ -1,0 +1,77 @@
+"""The few changes that the guards and the gateway make to a request on its way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_json
+
+from loopsim.messages import Message, Request
+from loopsim.wire import sdk_arguments
+from loopsim.wire.api import Api
+from loopsim.wire.history import History, Memory
+from loopsim.wire.jsontext import SHAPE_ERRORS, Json, WireError, parse_object
+
+_NO_TOOLS: dict[str, Json] = {
+    "chat": {"tool_choice": "none"},
+    "responses": {"tool_choice": "none"},
+    "anthropic": {"tool_choice": {"type": "none"}},
+    "gemini": {"toolConfig": {"functionCallingConfig": {"mode": "NONE"}}},
+}
+
+
+def with_notice(api: Api, body: bytes, notice: str, *, forbid_tools: bool) -> bytes:
+    """The request with a last message from the user."""
+    with suppress(*SHAPE_ERRORS):
+        fields = parse_object(body)
+        fields[api.history_key] = [*api.items(fields), *_items(api, [Message("user", notice)])]
+        if forbid_tools and fields.get("tools"):
+            fields |= _NO_TOOLS[api.name]
+        return to_json(fields)
+    return body
+
+
+def with_results(api: Api, body: bytes, result: str) -> bytes:
+    """The request with this error for each call that has no result, if it would be refused."""
+    with suppress(*SHAPE_ERRORS):
+        fields, history = parse_object(body), History()
+        items, turns = list(api.items(fields)), {}
+        for index, item in enumerate(items):
+            api.read_items([item], history, Memory())
+            if history.turn and (calls := history.turn.tool_calls):
+                turns[calls[0].id] = index + 1, calls  # a turn may run over several items
+        if history.has_gaps or not (history.breach or history.unanswered):
+            return body
+        answered = {message.call_id for message in history.messages}
+        for place, calls in reversed(turns.values()):
+            missing = [call.id for call in calls if call.id not in answered]
+            results = [Message("tool", result, call_id=each, is_error=True) for each in missing]
+            turn = Message("assistant", tool_calls=calls)
+            items[place:place] = _items(api, [turn, *results])[len(_items(api, [turn])) :]
+        return to_json(fields | {api.history_key: items})
+    return body
+
+
+def _items(api: Api, messages: Sequence[Message]) -> list[Any]:
+    return list(getattr(sdk_arguments, api.name)(Request(messages))[api.history_key])
+
+
+def asking_for_usage(api: Api, body: bytes) -> bytes | None:
+    """Chat streams report usage only on request. None if there is no need to ask."""
+    fields = parse_object(body)
+    options = fields.get("stream_options") or {}
+    if api.name != "chat" or not fields.get("stream") or not isinstance(options, dict):
+        return None
+    asking = fields | {"stream_options": options | {"include_usage": True}}
+    return None if options.get("include_usage") else to_json(asking)
+
+
+def is_usage_alone(line: bytes) -> bool:
+    """A client that did not ask for this chunk would trip over its empty `choices`."""
+    if line.startswith(b"data:") and b'"usage"' in line:
+        with suppress(WireError):
+            chunk = parse_object(line[5:])
+            return bool(chunk.get("usage")) and not chunk.get("choices")
+    return False
