@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -47,3 +48,7 @@ class Playbook:
     opening_limit: int | None = None  # the loop's own cap leaves room for only so many steps
     gentle: bool = False  # ordinary steps are tiny and instant, so that no budget gets in the way
     gentle_opening: bool = False  # only outside the cycle, for a loop whose limits are very tight
+    stop_words: tuple[str, ...] = ()  # the user's word that an ending with one of these is a stop
+    bodies: Mapping[str, str] = field(default_factory=dict)  # by tool, as for --fake-tool
+    fills_list: bool = False  # a longer list in a reply, such as a plan, makes for more calls
+    list_length: int = 1  # how many items the model puts in such a list
