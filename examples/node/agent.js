@@ -1,7 +1,7 @@
-// An agent on the Vercel AI SDK, which stops after 20 steps unless it is told otherwise.
+// An agent on the Vercel AI SDK, with a ten-minute deadline. By default it stops after 20 steps.
 //
-//   loopsim run --real-tool search -- node agent.js
-//   loopsim run --real-tool search -- node agent.js --uncapped
+//   loopsim run -- node agent.js
+//   loopsim run -- node agent.js --uncapped
 import { openai } from "@ai-sdk/openai";
 import { ToolLoopAgent, tool } from "ai";
 import { z } from "zod";
@@ -18,5 +18,6 @@ const agent = new ToolLoopAgent({
   stopWhen: process.argv.includes("--uncapped") ? () => false : undefined,
 });
 
-const result = await agent.generate({ prompt: process.env.LOOPSIM_TASK });
+const abortSignal = AbortSignal.timeout(600_000);
+const result = await agent.generate({ prompt: process.env.LOOPSIM_TASK, abortSignal });
 console.log(result.text);

@@ -6,7 +6,8 @@ import asyncio
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from loopsim.model.cues import FINISHING_NAME
 from loopsim.model.script import TOOL_SECONDS
 from loopsim.options import Options
 
+Wait = Callable[[float], Awaitable[None]]
 EVERY_TOOL = "*"
 # A name proves nothing: clients add prefixes, and an agent may have a real `search` of its own.
 MCP_TOOLS = tuple(
@@ -59,13 +61,13 @@ class ServedTools:
         is_answer = request.forced_tool or FINISHING_NAME.fullmatch(tool.name)
         return ToolStatus(ToolKind.OUTPUT if is_answer else ToolKind.REAL)
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
+    async def call(self, name: str, arguments: Mapping[str, Any], wait: Wait | None = None) -> str:
         """Raises `ToolFailure` where the scenario makes the tool fail."""
         plan, index = self._runs.begin(self._declared[name] or {name}, arguments)
-        if plan.seconds and (plan.seconds != TOOL_SECONDS or plan.seconds in self._pauses):
-            closing = asyncio.ensure_future(self.closed.wait())
-            try:
-                await asyncio.wait([closing], timeout=min(plan.seconds, 1e9))
-            finally:
-                closing.cancel()
+        await (wait or self._really_wait)(plan.seconds)
         return str(self._runs.end(plan, index, _AsText()))
+
+    async def _really_wait(self, seconds: float) -> None:
+        if seconds and (seconds != TOOL_SECONDS or seconds in self._pauses):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.closed.wait(), min(seconds, 1e9))

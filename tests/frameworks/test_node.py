@@ -43,3 +43,14 @@ def test_an_agent_on_the_mcp_tools_needs_no_option():
     assert [result.verdict for result in report.scenarios] == ["pass"] * 3
     assert report[ENDLESS].share_kept == 1
     assert report.traces["endless-tools/failing-tool"].tool_runs[-1].failed
+
+
+@pytest.mark.parametrize(
+    ("agent", "framework"),
+    [("openai-agents.js", "OpenAI Agents for JavaScript"), ("langgraph.js", "LangGraph.js")],
+)
+def test_other_frameworks_are_named_and_run_on_virtual_time(agent, framework):
+    report = run_suite(["node", str(NODE / agent)], real_tool="search", k="time/hung-model")
+    (result,) = report.scenarios
+    assert (report.loop.framework, result.verdict) == (framework, "pass")
+    assert result.virtual_seconds == pytest.approx(600, rel=0.1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import threading
 import time
 import traceback
@@ -18,6 +19,7 @@ from loopsim.loopback.http import Visit
 from loopsim.loopback.real_time import RealTimeEngine, hurried
 from loopsim.loopback.waits import SHORT_TIMEOUT, is_timed
 from loopsim.options import Options
+from loopsim.runners.command import node
 from loopsim.runners.command.ending import complaint, ending_of
 from loopsim.runners.command.process import Process
 from loopsim.trace import Abort, AbortReason, Activity, Event, ModelCall, Trace, Unusable
@@ -40,7 +42,7 @@ class _Halted(Exception):
 
 
 class CommandExecution:
-    """Its clock is real and starts at the first step, so a slow start-up does not count."""
+    """A Node agent brings a virtual clock. Any other's is real, and starts at its first step."""
 
     def __init__(
         self, job: Job, options: Options, tools: mcp.McpEndpoint, loop: asyncio.AbstractEventLoop
@@ -51,6 +53,7 @@ class CommandExecution:
         self._loop = loop
         self._server_is_free = threading.Event()
         self._lock = threading.RLock()
+        self._node = node.NodeLink()
         self._origin: float | None = None
         self._recorder = Recorder(self._emit, job.ceilings, self._now, self._halt)
         self._recorder.on_step = self._on_step
@@ -66,6 +69,8 @@ class CommandExecution:
         try:
             if visit.path.rstrip("/") == mcp.PATH:
                 await self._mcp.handle(visit, self._call_tool)
+            elif visit.path == node.PATH:
+                await visit.whole(200, {}, self._answer_node(visit))
             elif Provider.handles(request.method, request.url):
                 with self._lock:
                     if self.halted:
@@ -85,12 +90,24 @@ class CommandExecution:
             self._give_up(f"loopsim failed:\n{traceback.format_exc()}")
         await visit.wait(float("inf"))
 
+    def _answer_node(self, visit: Visit) -> bytes:
+        with self._lock:
+            if self.halted:
+                raise _Halted
+            message, ceiling = self._node.read(visit.headers), self._job.ceilings.seconds
+            if self._node.reported > ceiling and self.trace.ending is None:
+                self._recorder.abort("time", at=ceiling)
+            answer = self._node.answer(message, visit.body, self._engine.replies)
+            self.trace.real_time, self.trace.started = not self._node.agent, self._node.started
+            return json.dumps(answer).encode()
+
     def release_tools(self) -> None:
         self._engine.host.closed.set()
 
     async def _call_tool(self, name: str, arguments: Mapping[str, Any]) -> str:
         try:
-            return await self._engine.host.call(name, arguments)
+            wait = self._node.wait_in_tool if self._node.agent else None
+            return await self._engine.host.call(name, arguments, wait)
         except _Halted:
             await self._engine.host.closed.wait()
             raise ToolFailure("the run is over") from None
@@ -137,7 +154,7 @@ class CommandExecution:
                     self._never_called(f"was still running after {duration(patience)}")
             elif cpu - cpu_at_step > SPIN_SECONDS:
                 self._abort("spin", self._now())
-            elif has_ceiling:
+            elif has_ceiling and self.trace.real_time:
                 # A slow machine is not the command's fault, so it must be caught waiting.
                 caught = idle_ticks >= _IDLE_TICKS or (idle and waited > ceiling + _GRACE)
                 if self._now() > ceiling + _GRACE and caught:
@@ -204,4 +221,6 @@ class CommandExecution:
                 self._written_before_last_call = self._process.written()
 
     def _now(self) -> float:
+        if self._node.agent:
+            return self._node.now
         return time.monotonic() - self._origin if self._origin else 0.0

@@ -20,6 +20,7 @@ from loopsim.options import Options
 from loopsim.runners import Closed, usable_cores
 from loopsim.runners.command.environment import keyless_environment, run_variables
 from loopsim.runners.command.execution import CommandExecution
+from loopsim.runners.command.node import with_preload
 from loopsim.runners.command.process import Process
 from loopsim.trace import Loaded, Trace
 
@@ -30,14 +31,14 @@ _MAX_BODY_BYTES = 512 * 2**20  # the token probes make histories that no provide
 class CommandRunner:
     """`run` may be called from many threads."""
 
-    real_time = True
-
     def __init__(self, command: Sequence[str], options: Options) -> None:
         _check(command, options)
         self.jobs = options.jobs or usable_cores()
         self._command = [options.task if part == TASK_ARGUMENT else part for part in command]
         self._options = options
         self._environment = keyless_environment(os.environ)
+        self.real_time = True
+        self._may_be_node = True  # until a model call arrives by another way
         self._slots = threading.Semaphore(self.jobs)
         self._mcp = McpEndpoint()
         self._changed = threading.Condition()
@@ -75,12 +76,15 @@ class CommandRunner:
             url = self._open_port(run, cleanup)
             task = self._options.task
             environment = self._environment | run_variables(url, task)
+            environment = with_preload(environment) if self._may_be_node else environment
             process = cleanup.enter_context(Process(self._command, environment, f"{task}\n"))
             # A command that only waits needs no core. With -j, the user's count is kept to.
             run.watch(process, (lambda: None) if self._options.jobs else slot.close)
         if self._closed:
             raise Closed
         _hide_port(run.trace, url)
+        if run.trace.model_calls:
+            self.real_time, self._may_be_node = run.trace.real_time, not run.trace.real_time
         return run.trace
 
     def _admit(self, run: CommandExecution) -> None:
