@@ -49,7 +49,7 @@ class Engine(Generic[Host]):
         self.job = job
         self.options = options
         self.recorder = recorder
-        self.provider = Provider(options.seed)
+        self.provider = Provider(options.seed, job.scenario.context_window)
         self.tools = (job.tools or ToolSource)(recorder, options)
         self.host = host(self.tools)
         self.replies: ReplySource = (job.replies or ScriptedReplies)(self)

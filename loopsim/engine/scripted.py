@@ -63,7 +63,7 @@ class ScriptedReplies:
                 can_pause=call.api.can_pause,
                 server_tools=call.has_server_tools,
                 gets_usage=call.api.reports_usage(call),
-                sdk_retry=http.headers.get("x-stainless-retry-count", "0") != "0",
+                sdk_retry=call.is_sdk_retry,
             )
             if answer.content is None:
                 return HttpResponse(0, delay=answer.seconds, dropped=True)
