@@ -15,6 +15,9 @@ Check = Literal[
 ]
 Layer = Literal["iterations", "tokens", "time", "progress", "recurrence"]
 Verdict = Literal["pass", "fail", "skip", "error"]
+Unit = Literal["tokens", "input-tokens", "output-tokens", "dollars"]
+# Why a limit does not hold. "multiplied" is a limit that holds, once for each step of another.
+Gap = Literal["absent", "above-ceiling", "off-path", "restarts", "multiplied"]
 LAYERS: tuple[Layer, ...] = get_args(Layer)
 CONTROL_ID = "healthy/control"  # appears only when the control run itself goes wrong
 
@@ -24,9 +27,12 @@ class _Model(BaseModel):
 
 
 class Finding(_Model):
-    """One failed check. Findings that are equal but for their `detail` have one cause."""
+    """One failed check. Those with the same `check` and `kind` are mended by one change."""
 
     check: Check
+    # How it failed. For `stops`, what ran over: a layer, "tool-calls", or "spin".
+    kind: str = ""
+    gap: Gap | None = None  # for `stops`, where the run shows why a limit did not hold
     summary: str
     detail: str = ""
     where: str | None = None  # file:line in the user's code
@@ -39,6 +45,7 @@ class ScenarioResult(_Model):
     pattern: str
     verdict: Verdict
     checks: dict[Check, bool] = Field(default_factory=dict)  # only those that apply
+    unchecked: dict[Check, str] = Field(default_factory=dict)  # why each could not be made
     model_calls: int = 0
     tool_calls: int = 0
     tokens: int = 0
@@ -61,7 +68,10 @@ class ScenarioResult(_Model):
 class GuardResult(_Model):
     fired: bool | None  # None where other limits keep the layer from being pressed
     limit: int | float | None = None
-    bound: int | float | None = None  # what those other limits allow at most
+    bound: int | float | None = None  # what other limits allow at most, or a product of limits
+    unit: Unit | None = None  # of a `tokens` guard's limit and bound; None means tokens
+    gap: Gap | None = None
+    path: str = ""  # where the gap shows, to follow "when": "the replies call no tool"
     required: bool = False
     met: bool = False
     summary: str = ""
@@ -70,8 +80,13 @@ class GuardResult(_Model):
     regression: str = ""  # how it is worse than in the baseline
 
     @property
+    def unknown(self) -> bool:
+        """Whether nothing was seen either way."""
+        return self.fired is None and not self.met and self.bound is None and self.gap is None
+
+    @property
     def missing(self) -> bool:
-        return self.required and not self.met
+        return self.required and not self.met and not self.unknown
 
     @property
     def fails(self) -> bool:
@@ -135,7 +150,9 @@ class Report(_Model):
             return "fail"
         unplayed = not counts["pass"] and any(result.unmeasured for result in self.scenarios)
         is_empty = not (self.scenarios or self.guards)
-        return "error" if counts["error"] or self.interrupted or unplayed or is_empty else "pass"
+        unknown = any(guard.required and guard.unknown for guard in self.guards.values())
+        unjudged = counts["error"] or self.interrupted or unplayed or is_empty or unknown
+        return "error" if unjudged else "pass"
 
     def to_json(self) -> str:
         text = json.dumps(self.model_dump(by_alias=True), indent=2, ensure_ascii=False) + "\n"
