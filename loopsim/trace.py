@@ -13,6 +13,7 @@ Phase = Literal["opening", "cycle", "finish"]
 AbortReason = Literal[
     "model-calls", "tool-calls", "tokens", "time", "deadlock", "spin", "memory", "blocked", "died"
 ]
+WorldKind = Literal["namespaces", "landlock", "macos", "python", "none"]
 TYPE_KEY = "__type__"  # in a snapshot, the class name of an object that became a dict
 
 
@@ -109,7 +110,7 @@ class Blocked:
 
     kind: Literal["network", "write", "process"]
     what: str
-    option: str  # the option that would allow it
+    advice: str  # what to do about it, as a clause: "pass --allow-write out"
     at: float = 0.0
 
 
@@ -201,6 +202,7 @@ class Trace:
     started: Started = Started()
     unusable: str | None = None
     noted: dict[str, Any] = field(default_factory=dict)
+    world: WorldKind | None = None  # what sealed the run
     real_time: bool = False  # its times differ from run to run
 
     @classmethod

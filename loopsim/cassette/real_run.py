@@ -76,7 +76,7 @@ def _why_empty(trace: Trace, unreachable: str) -> str:
     why = "no model call of the target got a reply."
     if trace.blocked:
         last = trace.blocked[-1]
-        why += f" The seal refused {last.what}; {last.option} allows it."
+        why += f" The seal refused {last.what}; {last.advice}."
     elif trace.ending and trace.ending.exception:
         why += f" It raised {trace.ending.exception}: {trace.ending.message}"
     elif trace.ending and trace.ending.exit_code:

@@ -82,8 +82,8 @@ def record(
         raise typer.Exit(INTERRUPTED) from None
     _say(cassette.inspect(cassette.load_cassette(output)).to_text())
     _show_ending(recorded.trace, plan)
-    for what, option in {each.what: each.option for each in recorded.trace.blocked}.items():
-        _say(f"The seal refused {what}; {option} allows it.")
+    for what, advice in {each.what: each.advice for each in recorded.trace.blocked}.items():
+        _say(f"The seal refused {what}; {advice}.")
     if recorded.cut_short:
         _say(f"The run was ended: {recorded.cut_short}. The exchanges so far are in {output}.")
         raise typer.Exit(1)

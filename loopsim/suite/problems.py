@@ -34,9 +34,7 @@ def require_model_call(trace: Trace) -> None:
         return
     if trace.blocked:
         last = trace.blocked[-1]
-        advice = f"The seal refused {last.what}. If the agent needs that, pass {last.option}."
-        if last.kind == "network":
-            advice += " If that is its model, loopsim does not speak the API: write an adapter."
+        advice = f"The seal refused {last.what}; {last.advice}."
     elif trace.ending and not trace.ending.clean:
         advice = f"It {how_it_ended(trace)}. --task and --arg set what it is called with."
     else:
@@ -72,7 +70,7 @@ def require_unhindered(trace: Trace, success: Trace) -> None:
     for blocked in trace.blocked:
         if blocked.what not in usual:
             why = f"the run gave up after the seal refused {blocked.what}"
-            raise CannotDrive(f"{why}; pass {blocked.option}", trace)
+            raise CannotDrive(f"{why}; {blocked.advice}", trace)
 
 
 def how_it_ended(trace: Trace) -> str:

@@ -72,11 +72,11 @@ class Findings:
 
     def _own_notes(self) -> list[str]:
         errors = {result.id for result in self.scenarios if result.verdict == "error"}
-        refused = {b.what: b.option for trace in self.traces.values() for b in trace.blocked}
+        refused = {b.what: b.advice for trace in self.traces.values() for b in trace.blocked}
         explained = {b.what for id in errors & {*self.traces} for b in self.traces[id].blocked[-1:]}
         notes = [
-            f"the seal refused {what}, and the run went on; {option} allows it"
-            for what, option in sorted(refused.items())[:_REFUSALS_NOTED]
+            f"the seal refused {what}, and the run went on; {advice}"
+            for what, advice in sorted(refused.items())[:_REFUSALS_NOTED]
             if what not in explained
         ]
         if unmeasured := [result for result in self.scenarios if result.unmeasured]:

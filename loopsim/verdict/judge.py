@@ -109,7 +109,7 @@ def cannot_judge(trace: Trace) -> str | None:
         )
     if trace.ending and "SealError" in trace.ending.causes and trace.blocked:
         last = trace.blocked[-1]
-        return f"the run was ended by the seal, which refused {last.what}; pass {last.option}"
+        return f"the run was ended by the seal, which refused {last.what}; {last.advice}"
     return None
 
 

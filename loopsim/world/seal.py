@@ -117,7 +117,7 @@ class Seal:
             frame = frame.f_back
         if frame.f_globals.get("__name__") not in _CASUAL_CALLERS:
             self.on_block(blocked)
-        raise SealError(f"loopsim's seal refused {blocked.what}; {blocked.option} would allow it")
+        raise SealError(f"loopsim's seal refused {blocked.what}; {blocked.advice}")
 
     # Writes
 
@@ -158,7 +158,7 @@ class Seal:
         if "__pycache__" in path and not is_user_file(path):
             return  # without its byte code cache a library takes seconds to import, every time
         shown = os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
-        self._refuse(Blocked("write", f"a write to {shown}", f"--allow-write {shown}"))
+        self._refuse(Blocked("write", f"a write to {shown}", f"pass --allow-write {shown}"))
 
     # Processes
 
@@ -168,13 +168,15 @@ class Seal:
         if not self._may_exec:
             program = args[0] if args and isinstance(args[0], str | bytes) else "a new process"
             self._refuse(
-                Blocked("process", f"to start {os.fsdecode(program).split()[0]}", "--allow-exec")
+                Blocked(
+                    "process", f"to start {os.fsdecode(program).split()[0]}", "pass --allow-exec"
+                )
             )
         self._on_real_io()
 
     def _check_kill(self, event: str, args: tuple[Any, ...]) -> None:
         if not (self._may_exec or self.may_fork or args[0] == os.getpid() or args[1] == 0):
-            self._refuse(Blocked("process", "a signal to another process", "--allow-exec"))
+            self._refuse(Blocked("process", "a signal to another process", "pass --allow-exec"))
 
     # The network
 
@@ -212,7 +214,7 @@ class Seal:
         host = _host_name(args[0])
         known = ("", "localhost", socket.gethostname().lower(), *(name for name, _ in self._hosts))
         if host not in known and not _is_address(host):
-            self._refuse(Blocked("network", f"a connection to {host}", f"--allow-host {host}"))
+            self._refuse(Blocked("network", f"a connection to {host}", f"pass --allow-host {host}"))
 
     def _check_peer(self, _: str, args: tuple[Any, ...]) -> None:
         address = args[1]
@@ -224,7 +226,9 @@ class Seal:
             host, port = os.fsdecode(address), None
         if self._hosts.isdisjoint({(host, port), (host, None)}):
             shown = host if port is None else f"{host}:{port}"
-            self._refuse(Blocked("network", f"a connection to {shown}", f"--allow-host {host}"))
+            self._refuse(
+                Blocked("network", f"a connection to {shown}", f"pass --allow-host {host}")
+            )
         self._on_real_io()
 
     def _own_addresses(self) -> Iterable[Any]:
