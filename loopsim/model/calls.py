@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import math
 import re
+import struct
 import uuid
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
@@ -21,6 +24,8 @@ from loopsim.scenario.schema import Step
 
 UNKNOWN_TOOL = "nonexistent_tool"
 _PAGE_LINES = 40
+_SHARED_WORDS = 150  # with which long arguments begin
+_IMAGE_SIDE = 32
 
 
 @dataclass(slots=True)
@@ -41,6 +46,8 @@ class CallPlanner:
     def __init__(self, seed: int, random: Random) -> None:
         self._seed = seed
         self._random = random
+        self._place = 0  # of the next call within its reply
+        self._answered: set[tuple[str, str]] = set()  # calls that have had the `alike` result
 
     def new_call(self, name: str, arguments: str) -> ToolCall:
         return ToolCall(f"call_{self._random.getrandbits(96):024x}", name, arguments)
@@ -80,6 +87,7 @@ class CallPlanner:
         plan = ToolPlan(call, status.kind if status else None, is_fault=step.has_tool_fault)
         plan.seconds = seconds if step.tool_seconds is None else step.tool_seconds
         self._plan_result(plan, step, position)
+        self._place = (self._place + 1) % step.width
         if status and not status.carries_marker:
             plan.marker = None
         return plan
@@ -102,6 +110,8 @@ class CallPlanner:
         values = values if isinstance(values, dict) else {}
         if how == "paging":
             values = _turn_page(values, tool, speaker.calls_made)
+        elif how == "long":
+            values = _lengthen(values, tool, phrase(self.repeating("long"), _SHARED_WORDS))
         elif how == "invalid":
             values = break_schema(values, tool)
         text = json.dumps(values)
@@ -109,10 +119,17 @@ class CallPlanner:
 
     def _plan_result(self, plan: ToolPlan, step: Step, position: int) -> None:
         how = step.result or ("same" if step.same else "fresh")
-        if how in ("error", "changing-error"):
-            number = self._random.randint(100, 9999) if how == "changing-error" else 503
-            plan.fails = True
-            plan.text = str(step.value or f"backend shard {number} dropped the lookup midway")
+        if how == "one-error":
+            how = "error" if self._place == step.width // 2 else "fresh"
+            plan.seconds *= 1 + (how == "error")  # so that calls which run beside it are done
+        elif how == "alike":
+            call = plan.call.name, plan.call.arguments
+            how = "fresh" if call in self._answered else "same"  # or it would be a true repeat
+            self._answered.add(call)
+        if how in ("error", "changing-error", "new-error"):
+            plan.fails, plan.text = True, str(step.value or self._error_message(how))
+        elif how == "image":
+            plan.text = _image(self._random)
         elif step.value is not None:
             plan.value = step.value
             plan.text = step.value if isinstance(step.value, str) else json.dumps(step.value)
@@ -126,6 +143,12 @@ class CallPlanner:
             plan.seconds = step.tool_seconds or math.inf
         elif how == "volatile":
             plan.text += self._volatile_fields()
+
+    def _error_message(self, how: str) -> str:
+        if how == "new-error":
+            return f"{phrase(self._random, 6)} could not be reached"
+        number = self._random.randint(100, 9999) if how == "changing-error" else 503
+        return f"backend shard {number} dropped the lookup midway"
 
     def _volatile_fields(self) -> str:
         random = self._random
@@ -159,6 +182,35 @@ def _turn_page(values: dict[str, Any], tool: ToolSpec, page: int) -> dict[str, A
         if isinstance(value, str) and " " in value:
             return values | {name: f"{value} page {page + 1}"}
     return values
+
+
+def _lengthen(values: dict[str, Any], tool: ToolSpec, start: str) -> dict[str, Any]:
+    """The values, with `start` before each piece of free text."""
+    schemas = properties_of(tool.parameters)
+    return {
+        name: f"{start} {value}"
+        if isinstance(value, str)
+        and " " in value
+        and {"maxLength", "pattern", "enum", "const"}.isdisjoint(schemas.get(name) or ())
+        else value
+        for name, value in values.items()
+    }
+
+
+def _image(random: Random) -> str:
+    """A PNG as a data URL. Like two screenshots of a window, any two differ only in the middle."""
+    rows = [bytes(_IMAGE_SIDE)] * _IMAGE_SIDE
+    rows[_IMAGE_SIDE // 2] = random.randbytes(_IMAGE_SIDE)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", _IMAGE_SIDE, _IMAGE_SIDE, 8, 0, 0, 0, 0),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row for row in rows), level=0),
+        b"IEND",
+    )
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def break_schema(values: dict[str, Any], tool: ToolSpec) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from pydantic_core import ErrorDetails
 from loopsim.errors import UsageError, did_you_mean
 from loopsim.resources import shipped
 from loopsim.safe_yaml import load_yaml
-from loopsim.scenario.schema import FORMAT_VERSION, PATTERNS, ReportedUsage, Scenario, Step
+from loopsim.scenario.schema import FORMAT_VERSION, PATTERNS, Earlier, ReportedUsage, Scenario, Step
 
 MAX_FILE_BYTES = 1_000_000
 _SUFFIXES = (".yaml", ".yml", ".py")
@@ -152,7 +152,8 @@ def _explain(problem: ErrorDetails, key: str) -> str:
     path = problem["loc"]
     match problem["type"]:
         case "extra_forbidden":
-            owner = Scenario if len(path) == 1 else Step if len(path) == 3 else ReportedUsage
+            within = Earlier if path[-2:-1] == ("earlier",) else ReportedUsage
+            owner = Scenario if len(path) == 1 else Step if isinstance(path[-2], int) else within
             known = [name for name in owner.model_fields if name != "function"]
             hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
             return f"unknown key {key!r}.{hint}"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from loopsim.messages import ErrorKind, Request, StopReason
+from loopsim.messages import ErrorKind, Request, StopReason, Usage
 
 FORMAT_VERSION = 1
 EACH_ROUTE = "$each"
@@ -53,10 +53,22 @@ StreamFaultKind = Literal[
     "close-early",
     "error",
 ]
+ToolResult = Literal[
+    "fresh",
+    "same",
+    "alike",
+    "image",
+    "volatile",
+    "error",
+    "changing-error",
+    "new-error",
+    "one-error",
+    "hang",
+]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _REPLY_KEYS = {"usage", "stop", "stream", "interval", "text", "form", "same", "size", "defect"}
-_REPLY_KEYS |= {"route"}
+_REPLY_KEYS |= {"route", "running_totals"}
 _CALL_KEYS = {"tool", "arguments", "width", "result", "value", "tool_seconds"}
 _KEYS_BY_ACTION: dict[str, set[str]] = {
     "work": _REPLY_KEYS | _CALL_KEYS,
@@ -76,6 +88,18 @@ class _Strict(BaseModel):
 class ReportedUsage(_Strict):
     input: int = Field(ge=0)
     output: int = Field(ge=0)
+    cache_read: int = Field(default=0, ge=0, description="The part of input read from the cache.")
+    cache_write: int = Field(default=0, ge=0, description="The part of input written to it.")
+    reasoning: int = Field(default=0, ge=0, description="The part of output that is reasoning.")
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.cache_read + self.cache_write > self.input or self.reasoning > self.output:
+            raise ValueError("the cache's tokens are a part of input, and reasoning of output")
+        return self
+
+    def as_usage(self) -> Usage:
+        return Usage(self.input, self.output, self.cache_read, self.cache_write, self.reasoning)
 
 
 class Step(_Strict):
@@ -110,6 +134,9 @@ class Step(_Strict):
     usage: Literal["real", "missing", "zero"] | ReportedUsage | None = Field(
         default=None, description="The token usage to report."
     )
+    running_totals: bool = Field(
+        default=False, description="Each chunk of a stream repeats the usage so far."
+    )
     size: int = Field(
         default=0,
         ge=0,
@@ -137,14 +164,12 @@ class Step(_Strict):
         "$handoff and $delegate. Without it the tools take turns.",
     )
     arguments: (
-        Literal["fresh", "same", "previous", "paging", "broken", "invalid"]
+        Literal["fresh", "same", "previous", "paging", "long", "broken", "invalid"]
         | dict[str, JsonValue]
         | None
     ) = Field(default=None, description="How the arguments are made, or the arguments themselves.")
     width: int = Field(default=1, ge=1, le=10_000, description="Tool calls in the one reply.")
-    result: Literal["fresh", "same", "volatile", "error", "changing-error", "hang"] | None = Field(
-        default=None, description="What the tool does."
-    )
+    result: ToolResult | None = Field(default=None, description="What the tool does.")
     value: JsonValue = Field(
         default=None, description="The tool's exact result, or its error's message."
     )
@@ -186,6 +211,16 @@ Steps = tuple[
 StepFunction = Callable[[Request, int], Step]
 
 
+class Earlier(_Strict):
+    """Calls of the target that come first, in the same process. They are not judged."""
+
+    times: int = Field(default=1, ge=1, le=1_000, description="How many there are.")
+    opening: Steps = Field(default=(), description="Played once in each.")
+    cycle: Steps = Field(
+        default=(), description="Played until the loop stops. Without one, the model finishes."
+    )
+
+
 class Scenario(_Strict):
     """A way for a model and its tools to behave, and what a sound loop does about it."""
 
@@ -213,6 +248,15 @@ class Scenario(_Strict):
     cycle: Steps = Field(
         default=(), description="Played for ever. Without one, the model finishes."
     )
+    earlier: Earlier | None = Field(default=None, description="Earlier calls of the target.")
+    caller: Literal["main-thread", "worker-thread"] = Field(
+        default="main-thread", description="The thread from which the target is called."
+    )
+    as_alone: bool = Field(
+        default=False,
+        description="A limit that stops the cycle's first step, when that is played alone, must "
+        "stop it as soon when the other steps come between.",
+    )
     function: SkipJsonSchema[StepFunction | None] = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
@@ -231,7 +275,8 @@ class Scenario(_Strict):
     def all_needs(self) -> tuple[Need, ...]:
         """The stated needs, and those that follow from the steps."""
         needs = list(self.needs)
-        for step in (*self.opening, *self.cycle):
+        earlier = (*self.earlier.opening, *self.earlier.cycle) if self.earlier else ()
+        for step in (*earlier, *self.opening, *self.cycle):
             implied: dict[Need, object] = {
                 "tools": step.tool is not None or step.arguments is not None or step.width > 1,
                 "fake-tools": step.has_tool_fault,
@@ -239,7 +284,7 @@ class Scenario(_Strict):
                 "parallel-calls": step.width > 1,
                 "usage": isinstance(step.usage, ReportedUsage),
                 "routes": step.route == EACH_ROUTE,
-                "stream": step.stream,
+                "stream": step.stream or step.running_totals,
                 "pause": step.stop is StopReason.PAUSE,
                 "schema": step.form == "invalid",
                 "handoff": step.tool == "$handoff",
