@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from loopsim.messages import Reply, Request, ToolSpec
 
@@ -65,11 +65,29 @@ class ToolKind(StrEnum):
     """What happens when the model calls a declared tool."""
 
     FAKE = "fake"
-    REAL = "real"  # named with --real-tool
+    REAL = "real"  # its own code gives the result: it is inline, or named with --real-tool
     HANDOFF = "handoff"  # the framework passes control to another agent
-    DELEGATE = "delegate"  # the framework runs an agent as a tool
+    DELEGATE = "delegate"  # it runs another agent
     OUTPUT = "output"  # the arguments are the answer
     UNCALLABLE = "uncallable"  # could not be faked, so it is never called
+
+
+@dataclass(frozen=True)
+class Faking:
+    """How one tool is faked, where that was learnt by watching it run.
+
+    `at` is one of:
+    - body: the function is swapped for a fake.
+    - effect: its own code runs, and the subprocess or HTTP request that it makes is fake.
+    - result: its own code runs, and what that returns is given the step's text, delay or failure.
+    - agent: its own code runs, since it calls a model.
+    - nowhere: its own code runs, and its result is left as it is.
+    """
+
+    at: Literal["body", "effect", "result", "agent", "nowhere"] = "body"
+    function: str | None = None  # module:name, where the tool's own name does not lead to it
+    any_effect: bool = False  # its effect does not hold its arguments, so the first one counts
+    pliant: bool = False  # the fake's result has whatever key or attribute is asked of it
 
 
 @dataclass(frozen=True)
@@ -80,3 +98,4 @@ class ToolStatus:
     hides_agent: bool = False  # its faked body would have called a model
     carries_marker: bool = True  # false where its result type has no room for one
     arguments: Mapping[str, Any] = field(default_factory=dict)  # values that it insists on
+    runs_own_code: bool = False  # unasked, in the run's private world

@@ -16,6 +16,7 @@ _LOOPSIM = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STDLIB = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _own_roots: list[str] = []
+_application: list[str] = []  # where its package is
 _library_modules: set[str] = set()  # remembered, so that a fork need not touch each one again
 
 
@@ -23,6 +24,7 @@ def claim(path: str) -> None:
     """Count this file or folder as the user's, even where it is installed like a library."""
     _own_roots.append(os.path.realpath(path))
     is_user_file.cache_clear()
+    is_application_file.cache_clear()
     _library_modules.clear()
 
 
@@ -40,6 +42,12 @@ def is_user_file(filename: str) -> bool:
     return not path.startswith((_LOOPSIM, _STDLIB)) and not any(p in path for p in _INSTALLED)
 
 
+@cache
+def is_application_file(filename: str) -> bool:
+    """The user's own code, or that of the installed application which it starts."""
+    return is_user_file(filename) or filename.startswith(tuple(_application))
+
+
 def is_user_module(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
     return isinstance(file, str) and is_user_file(file)
@@ -53,13 +61,13 @@ def user_modules() -> dict[str, ModuleType]:
 
 
 def walk_stack(frame: FrameType | None) -> tuple[list[FrameType], int]:
-    """The user's frames, outermost first, and the depth of the whole stack."""
+    """The application's frames, outermost first, and the depth of the whole stack."""
     own, depth = [], 0
     while frame is not None:
         code = frame.f_code
         if code is _boundary[0]:
             break
-        if is_user_file(code.co_filename):
+        if is_application_file(code.co_filename):
             own.append(frame)
         frame, depth = frame.f_back, depth + 1
     return own[::-1], depth
