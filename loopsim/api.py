@@ -45,7 +45,7 @@ class NotApplicable(UsageError):
     """The scenario needs something that the loop does not have, so nothing was played."""
 
 
-def run(target: Any, **options: Any) -> Report:
+def run(target: Any = None, **options: Any) -> Report:
     """The whole suite, against "file.py:name", the object itself, or a command as a list.
 
     The options are those of `loopsim run`, named as in `Options`.

@@ -49,6 +49,7 @@ class Plan:
             n: Path(values[n]).resolve() for n in ("baseline", *FORMATS) if values.get(n)
         }
         options = Options(**(values | files))
+        target = f"--script {options.script}" if options.script else target
         if options.cassette and type(target) is list:
             raise UsageError("--cassette needs a Python target. A command can use `loopsim serve`.")
         return cls(str(target) if isinstance(target, Path) else target, options, **fields)
@@ -78,7 +79,7 @@ class Plan:
         flags = [*options.flags(also=self.given or ()), *more]
         if self.is_command and not self.listed:
             return shlex.join(["loopsim", "run", *flags, "--", *self.target])
-        target = self.name if self.listed else self.label
+        target = self.name if self.listed else None if self.options.script else self.label
         return shlex.join(["loopsim", "run", *filter(None, [target]), *flags])
 
     @property
@@ -124,6 +125,10 @@ class Project:
 
     def plans(self, targets: Sequence[Any], given: Values) -> list[Plan]:
         """For these targets or names, or with none for all that the project lists."""
+        if given.get("script"):
+            if targets:
+                raise UsageError("--script takes the place of a TARGET. Give one or the other.")
+            targets = [None]
         if not targets and not self.targets:
             raise UsageError(
                 "There is nothing to run. Give a TARGET such as agent.py:run, or list targets "
@@ -157,7 +162,7 @@ class Project:
 
     def _listed(self, name: str | None, given: Values) -> Plan:
         own = self._anchored(self.targets[name])
-        target = own.pop("target", None) or own.pop("command")
+        target = own.pop("target", None) or own.pop("command", None)
         given_here = _anchored(given, Path.cwd())
         values = _merged(_merged(self._anchored(self.shared), own), given_here)
         return Plan.of(target, values, name=name, folder=self.folder, given=given, listed=True)
@@ -225,7 +230,7 @@ def _parse(file: Path, table: Any) -> Project:
     shared = _settings(table, where, _WHAT_TO_RUN | {"targets": dict[str, Any]})
     listed = shared.pop("targets", {})
     targets: dict[str | None, Values] = {}
-    if own := {key: shared.pop(key) for key in shared.keys() & _WHAT_TO_RUN}:
+    if own := {key: shared.pop(key) for key in shared.keys() & {*_WHAT_TO_RUN, "script"}}:
         if listed:
             raise UsageError(f"{where}: beside 'targets', move {min(own)!r} there, with a name.")
         targets[None] = _runnable(own, where)
@@ -237,10 +242,11 @@ def _parse(file: Path, table: Any) -> Project:
 
 
 def _runnable(values: Values, where: str) -> Values:
-    given = values.keys() & _WHAT_TO_RUN
+    given = values.keys() & {*_WHAT_TO_RUN, "script"}
     if len(given) != 1 or not values[given.pop()]:
         raise UsageError(
-            f'{where}: give either target = "agent.py:run" or command = ["node", "agent.js"].'
+            f'{where}: give either target = "agent.py:run", command = ["node", "agent.js"] '
+            'or script = "NAME".'
         )
     return values
 

@@ -24,6 +24,7 @@ class Job:
     ceilings: Ceilings = field(default_factory=Ceilings)
     spin_seconds: float = 4.0  # of CPU, with no call and no wait
     report_loaded: bool = False
+    watched_tool: str | None = None  # its own code runs, and where its arguments go is noted
     # Where replies and tool results come from, if not from the scenario.
     replies: Callable[[Engine[Any]], ReplySource] | None = None
     tools: Callable[[Recorder, Options], ToolSource] | None = None
