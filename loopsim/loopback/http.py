@@ -5,20 +5,23 @@ from __future__ import annotations
 import asyncio
 import math
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from loopsim.errors import UsageError
 from loopsim.loopback.extras import needed_for
 from loopsim.messages import ErrorKind, Failure
-from loopsim.wire import APIS, HttpRequest, HttpResponse, find_api
+from loopsim.wire import APIS, HttpRequest, HttpResponse, WireError, find_api
+from loopsim.wire.websocket import WebSocketTurn, refusal, speaks_websocket
 
 with needed_for("The loopback server", "uvicorn"):
     import uvicorn
 
 LOOPBACK = "127.0.0.1"
 MAX_BODY_BYTES = 32 * 2**20
+STREAM_TYPES = ("text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream")
 _OF_ONE_HOP = {
     *("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"),
     *("proxy-authorization", "content-length", "content-encoding", "date"),
@@ -30,7 +33,7 @@ class Visit:
 
     def __init__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         self.scope, self.receive, self.send = scope, receive, send
-        self.method: str = scope["method"]
+        self.method: str = scope.get("method", "GET")  # a WebSocket's scope has none
         self.path: str = scope["raw_path"].decode("latin-1")
         self.headers = {n.decode("latin-1"): v.decode("latin-1") for n, v in scope["headers"]}
         self.body = b""
@@ -75,7 +78,7 @@ class Visit:
             return False
         if response.dropped:
             await self.drop()
-        elif response.headers.get("content-type", "").startswith("text/event-stream"):
+        elif response.headers.get("content-type", "").startswith(STREAM_TYPES):
             await self.start(response.status, response.headers)
             for pause, piece in response.body:
                 if pause and not await self.wait(pause):
@@ -112,16 +115,65 @@ class Visit:
 
     async def start(self, status: int, headers: Mapping[str, str]) -> None:
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-        await self.send({"type": "http.response.start", "status": status, "headers": raw})
+        await self._send("start", status=status, headers=raw)
 
     async def write(self, piece: bytes) -> None:
-        await self.send({"type": "http.response.body", "body": piece, "more_body": True})
+        await self._send("body", body=piece, more_body=True)
 
     async def end(self, piece: bytes = b"") -> None:
-        await self.send({"type": "http.response.body", "body": piece})
+        await self._send("body", body=piece)
+
+    async def _send(self, part: str, **fields: Any) -> None:
+        declining = "websocket." if self.scope["type"] == "websocket" else ""
+        await self.send({"type": f"{declining}http.response.{part}", **fields})
 
 
-Handler = Callable[[Visit], Awaitable[None]]
+Handler = Callable[[Visit], Coroutine[Any, Any, None]]
+
+
+class _Message(Visit):
+    """A message on a WebSocket, which a handler sees as the HTTP request that it stands for."""
+
+    def __init__(self, handshake: Visit, data: str | bytes, closed: asyncio.Event) -> None:
+        super().__init__(handshake.scope, closed.wait, handshake.send)
+        self._turn = WebSocketTurn(self.path, self.headers, data)
+        request = self._turn.request
+        self.method, self.headers, self.body = request.method, dict(request.headers), request.body
+
+    async def start(self, status: int, headers: Mapping[str, str]) -> None:
+        self._turn.begin(status, headers)
+
+    async def write(self, piece: bytes) -> None:
+        for text in self._turn.messages(piece):
+            with suppress(OSError):  # the client has left
+                await self.send({"type": "websocket.send", "text": text})
+
+    async def end(self, piece: bytes = b"") -> None:
+        await self.write(piece)
+        if not self._turn.is_over:
+            await self.drop()
+
+
+async def _converse(handshake: Visit, handle: Handler) -> None:
+    await handshake.receive()
+    if not speaks_websocket(handshake.path):
+        return await handle(handshake)
+    await handshake.send({"type": "websocket.accept"})
+    closed = asyncio.Event()
+    async with asyncio.TaskGroup() as turns:
+        while (event := await handshake.receive())["type"] == "websocket.receive":
+            try:
+                message = _Message(handshake, event.get("text") or event.get("bytes") or "", closed)
+                turns.create_task(handle(message))
+            except WireError as error:
+                await handshake.send({"type": "websocket.send", "text": refusal(error)})
+        closed.set()
+
+
+def _websocket_protocol(**options: Any) -> Any:
+    from uvicorn.protocols.websockets.wsproto_impl import WSProtocol  # few clients need it
+
+    return WSProtocol(**options)
 
 
 def end_to_end(headers: Mapping[str, str], *without: str) -> dict[str, str]:
@@ -150,14 +202,17 @@ def url_of(listener: socket.socket) -> str:
 def new_server(handle: Handler, body_limit: int = MAX_BODY_BYTES) -> uvicorn.Server:
     async def app(scope: dict[str, Any], receive: Any, send: Any) -> None:
         visit = Visit(scope, receive, send)
-        if await visit.read_body(body_limit):
+        if scope["type"] == "websocket":
+            await _converse(visit, handle)
+        elif await visit.read_body(body_limit):
             await handle(visit)
 
     config = uvicorn.Config(
         app,
         interface="asgi3",
         lifespan="off",
-        ws="none",
+        ws=_websocket_protocol,  # type: ignore[arg-type]
+        ws_max_size=body_limit,
         proxy_headers=False,
         server_header=False,
         access_log=False,  # a URL can hold a key

@@ -268,6 +268,8 @@ class Anthropic(Api):
     name = "anthropic"
     title = "Anthropic Messages"
     can_pause = True
+    has_loose_labels = False
+    cache_marker = b'"cache_control"'
     history_key = "messages"
     id_prefix = "msg_"
     reader = AnthropicReader

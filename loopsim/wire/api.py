@@ -51,6 +51,10 @@ class Call:
     unsampled: bool = False  # no model runs, so there is nothing for a script to say
 
     @property
+    def may_cache(self) -> bool:
+        return self.api.cache_marker in self.http.body
+
+    @property
     def is_sdk_retry(self) -> bool:
         headers = self.http.headers
         amazon = headers.get("amz-sdk-request")
@@ -69,6 +73,9 @@ class Api(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     can_pause: ClassVar[bool] = False
+    marks_refusals: ClassVar[bool] = True  # else a refusal is like any other answer
+    has_loose_labels: ClassVar[bool] = True  # calls are known to come in a turn marked as finished
+    cache_marker: ClassVar[bytes] = b""  # what a request must hold for anything to be cached
     has_keep_alive: ClassVar[bool] = True
     history_key: ClassVar[str]
     id_prefix: ClassVar[str] = ""
@@ -117,8 +124,8 @@ class Api(ABC):
         """A rule that the request breaks as a whole."""
         return self.missing_results(history) if history.unanswered else None
 
-    def framed(self, response: HttpResponse) -> HttpResponse:
-        """A stream as it travels, where that is not as its writer wrote it."""
+    def framed(self, call: Call, reply: Reply, response: HttpResponse) -> HttpResponse:
+        """A reply as it travels, where a platform wraps the dialect in something of its own."""
         return response
 
     def items(self, body: Json) -> list[Any]:

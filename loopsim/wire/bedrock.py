@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from loopsim.messages import (
     ErrorKind,
@@ -63,9 +63,14 @@ _ERRORS = {
 }
 
 
+def _count_header(key: str) -> str:
+    return f"x-amzn-bedrock-{re.sub('(?=[A-Z])', '-', key).lower()}-token-count"
+
+
 class _OnBedrock(Api):
     """What Bedrock does for any dialect: the model in the path, its errors and its framing."""
 
+    has_keep_alive = False
     operation: ClassVar[str] = "invoke"
     models: ClassVar[str]  # a pattern for the ids of those that speak this dialect
 
@@ -90,18 +95,36 @@ class _OnBedrock(Api):
         kind = f"{_ERRORS[failure.kind][1]}Exception"
         return replace(response, headers={**response.headers, "x-amzn-errortype": kind})
 
-    def framed(self, response: HttpResponse) -> HttpResponse:
-        body = ((pause, b"".join(map(self._frame, events_in(p)))) for pause, p in response.body)
+    def reports_usage(self, call: Call) -> bool:
+        return True
+
+    def framed(self, call: Call, reply: Reply, response: HttpResponse) -> HttpResponse:
+        usage = reply.usage or Usage()
+        counts = {  # InvokeModel repeats these in one form for every family of models
+            "input": usage.fresh_tokens,
+            "output": usage.output_tokens,
+            "cacheReadInput": usage.cached_tokens,
+            "cacheWriteInput": usage.cache_write_tokens,
+        }
+        if not call.request.stream:
+            headers = {_count_header(key): str(tokens) for key, tokens in counts.items()}
+            return replace(response, headers={**response.headers, **headers})
+        metrics = {f"{key}TokenCount": tokens for key, tokens in counts.items()}
+        body = (
+            (pause, b"".join(self._frame(from_json(event), metrics) for event in events_in(piece)))
+            for pause, piece in response.body
+        )
         return replace(response, headers={"content-type": eventstream.CONTENT_TYPE}, body=body)
 
-    def _frame(self, data: bytes) -> bytes:
-        event = from_json(data)
+    def _frame(self, event: Json, metrics: Json) -> bytes:
         if "error" in event:
             document = self.write_error(Failure(ErrorKind.SERVER))[1]
             return eventstream.frame("internalServerException", document, "exception")
-        if self.operation == "invoke":
-            return eventstream.frame("chunk", {"bytes": base64.b64encode(data).decode()})
-        return eventstream.frame(*event.popitem())
+        if self.operation == "converse":
+            return eventstream.frame(*event.popitem())
+        if event.get("type") == "message_stop" or "metadata" in event or event.get("choices") == []:
+            event["amazon-bedrock-invocationMetrics"] = metrics
+        return eventstream.frame("chunk", {"bytes": base64.b64encode(to_json(event)).decode()})
 
 
 def _read_call(use: Json) -> ToolCall:
@@ -192,7 +215,7 @@ class Converse(_OnBedrock):
     name = "converse"
     title = "Bedrock Converse"
     operation, models = "converse", ""
-    has_keep_alive = False
+    cache_marker = b'"cachePoint"'
     history_key = "messages"
     reader = ConverseReader
     writer = ConverseWriter
@@ -284,20 +307,18 @@ class Converse(_OnBedrock):
 
 class InvokeNova(Converse):
     name = "invoke-nova"
-    title = "Bedrock InvokeModel (Nova)"
+    title = "Amazon Nova on Bedrock"
     operation, models = "invoke", r"amazon\.nova(?!.*(embed|canvas|reel|sonic))"
 
 
 class InvokeAnthropic(_OnBedrock, Anthropic):
     name = "invoke-anthropic"
-    title = "Bedrock InvokeModel (Anthropic)"
+    title = "Anthropic Messages on Bedrock"
     # The last two hide which model they stand for, and it is most often Claude.
     models = r"anthropic\.|claude|application-inference-profile|provisioned-model"
-    has_keep_alive = False
 
 
 class InvokeChat(_OnBedrock, Chat):
     name = "invoke-chat"
-    title = "Bedrock InvokeModel (Chat Completions)"
+    title = "Chat Completions on Bedrock"
     models = r"(^|[./]|%2F)(openai|qwen|google|minimax|moonshot(ai)?|nvidia|zai)\.|deepseek\.v3"
-    has_keep_alive = False

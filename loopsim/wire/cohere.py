@@ -107,6 +107,7 @@ class CohereWriter(BlockWriter):
 class Cohere(Chat):
     name = "cohere"
     title = "Cohere"
+    marks_refusals = has_loose_labels = False
     id_prefix = "chat_"
     reader = CohereReader
     writer = CohereWriter

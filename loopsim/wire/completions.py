@@ -34,6 +34,7 @@ class Completions(Chat):
     name = "completions"
     title = "OpenAI Completions"
     history_key = "prompt"
+    marks_refusals = False
     id_prefix = "cmpl-"
     writer = CompletionsWriter
 

@@ -146,6 +146,7 @@ class Interactions(GoogleApi):
     name = "interactions"
     title = "Gemini Interactions"
     history_key = "input"
+    marks_refusals = has_loose_labels = False
     id_prefix = "v1_"
     reader = InteractionsReader
     writer = InteractionsWriter

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import ClassVar
 
 from pydantic_core import to_json
@@ -70,7 +71,7 @@ class OllamaWriter(StreamWriter):
         said: Json = {"message": {"role": "assistant", "content": content, **parts}}
         if "response" in self.document:
             said = {"response": content, **parts}
-        return to_json({**head, **said}) + b"\n"
+        return json.dumps({**head, **said}).encode() + b"\n"  # with no raw Unicode line breaks
 
     def _piece(self, content: str = "", **parts: object) -> bytes:
         head = {"model": self.reply.model, "created_at": CREATED_AT_ISO, "done": False}
@@ -95,7 +96,7 @@ class OllamaWriter(StreamWriter):
 class Ollama(Chat):
     name = "ollama"
     title = "Ollama"
-    has_keep_alive = False
+    has_keep_alive = marks_refusals = False
     reader = OllamaReader
     writer = OllamaWriter
 

@@ -80,10 +80,12 @@ class Provider:
         if fault is None and delay < (call.http.timeout or math.inf):
             api.advance(call, document, self._memory)
         if not streams:
-            return replace(json_response(document), delay=delay)
+            return api.framed(call, reply, replace(json_response(document), delay=delay))
         writer = api.writer(call, reply, document)
         body = faulty_stream(writer, fault) if fault else ((0.0, writer.whole()),)
-        return api.framed(HttpResponse(200, {"content-type": writer.content_type}, body, delay))
+        return api.framed(
+            call, reply, HttpResponse(200, {"content-type": writer.content_type}, body, delay)
+        )
 
     def _fresh_id(self, prefix: str) -> str:
         return f"{prefix}{self._random.getrandbits(96):024x}"

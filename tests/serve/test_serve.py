@@ -275,3 +275,31 @@ def test_a_missing_extra_says_how_to_install_it():
     code = "import sys; sys.modules['uvicorn'] = None; from loopsim.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "serve"], capture_output=True, text=True)
     assert (done.returncode, "pip install 'uvicorn'" in done.stderr) == (2, True)
+
+
+def test_responses_over_a_websocket(start):
+    sdk = client(start(playing([{"times": 2}, {"do": "error", "error": "rate-limit"}])))
+    tools = [{"type": "function", "name": "search", "parameters": SCHEMA}]
+    with sdk.responses.connect() as connection:
+
+        def create(**fields):
+            connection.response.create(model="m", tools=tools, store=False, stream_id="a", **fields)
+            return next(e for e in connection if e.type in ("response.completed", "error"))
+
+        event = create(input=TASK, generate=False)
+        assert event.response.output == []
+        for _ in range(3):
+            results = [
+                {"type": "function_call_output", "call_id": call.call_id, "output": "found"}
+                for call in event.response.output
+            ]
+            event = create(input=results, previous_response_id=event.response.id)
+    assert (event.status, event.error.code, event.stream_id) == (429, "rate_limit_exceeded", "a")
+
+
+def test_streams_that_are_not_sse_arrive_as_they_are_made(start):
+    url = start(playing(cycle=[{"do": "say", "stream": "endless-text", "interval": 0.001}]))
+    converse = {"messages": [{"role": "user", "content": [{"text": "Go."}]}]}
+    for path, body in (("/api/chat", ASK), ("/model/m/converse-stream", converse)):
+        with httpx2.stream("POST", url + path, json=body) as response:
+            assert any(b"thing" in piece for piece in response.iter_bytes())

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from wire.sdks import API_NAMES, MODES, Server, body_of, connect
+from wire.sdks import API_NAMES, MODES, MORE_SDKS, Server, body_of, connect
 
 from loopsim.messages import Reply, StopReason, ToolCall, Usage
 from loopsim.wire import Provider, find_api
@@ -12,10 +12,16 @@ from loopsim.wire import Provider, find_api
 USAGE = Usage(1000, 300, cached_tokens=600, cache_write_tokens=150, reasoning_tokens=200)
 CALL = ToolCall("call_1", "search", '{"q":"a"}')
 REPLY = Reply("Looking it up.", (CALL,), StopReason.TOOL_CALLS, USAGE)
-NOT_ITEMISED = {"gemini": ["cache_write_tokens"]}
+NOT_ITEMISED = {
+    "gemini": ["cache_write_tokens"],
+    "interactions": ["cache_write_tokens"],
+    "converse": ["reasoning_tokens"],
+    "cohere": ["cache_write_tokens", "reasoning_tokens"],
+    "ollama": ["cached_tokens", "cache_write_tokens", "reasoning_tokens"],
+}
 
 
-@pytest.mark.parametrize("api", API_NAMES)
+@pytest.mark.parametrize("api", [*API_NAMES, *MORE_SDKS])
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("running_totals", [False, True])
 def test_every_share_is_written_and_read(api, mode, running_totals):
