@@ -6,7 +6,7 @@ from loopsim.runners.python.import_hooks import after_import
 from loopsim.runners.python.transports import aiohttp_client, http_client, httpx_client
 
 
-def install_transports(gate: object = None) -> None:
+def install_transports(gate: object = None, *, live: bool = False) -> None:
     after_import("httpx", httpx_client.patch)
     after_import("httpx2", httpx_client.patch)
     after_import("http.client", http_client.patch)
