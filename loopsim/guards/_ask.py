@@ -15,7 +15,6 @@ from loopsim.guards._bill import Bill
 from loopsim.guards._budget import Budget
 from loopsim.guards._stop import Piece, Reason, require_positive
 from loopsim.messages import (
-    ErrorKind,
     Message,
     ModelError,
     Reply,
@@ -24,8 +23,6 @@ from loopsim.messages import (
     Usage,
     estimate_tokens,
 )
-
-_TRANSIENT = frozenset({ErrorKind.SERVER, ErrorKind.OVERLOADED, ErrorKind.RATE_LIMIT})
 
 T = TypeVar("T")
 
@@ -132,7 +129,7 @@ class Call:
         except ModelError as error:
             self._budget._raise_any_stop(error)  # an SDK takes a stop for a broken connection
             bill.refused()
-            if error.failure.kind not in _TRANSIENT:
+            if not error.failure.retryable:
                 self._budget.stop(Reason.ERROR, str(error))
             self._trouble = (Reason.ERROR, str(error))
             self._retry_after = error.failure.retry_after or 0.0

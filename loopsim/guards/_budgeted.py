@@ -44,8 +44,9 @@ def budgeted(**limits: Any) -> Callable[[F], F]:
                 try:
                     while True:
                         with scope:
+                            scope.will_resume = False
                             try:
-                                item = resume(given)
+                                item, scope.will_resume = resume(given), True
                             except StopIteration as end:
                                 return end.value
                         try:
@@ -64,8 +65,9 @@ def budgeted(**limits: Any) -> Callable[[F], F]:
                 try:
                     while True:
                         with scope:
+                            scope.will_resume = False
                             try:
-                                item = await resume(given)
+                                item, scope.will_resume = await resume(given), True
                             except StopAsyncIteration:
                                 return
                         try:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial, wraps
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from loopsim.guards import _httpx, _transports
@@ -15,15 +14,23 @@ from loopsim.guards._exchange import Layer
 
 Client = TypeVar("Client")
 
-_SENDERS: list[tuple[str, str, str, Callable[..., Any]]] = [
+_Sender = tuple[str, str, str, Callable[..., Any]]  # a module, a class, a method and its guard
+_SDK_SENDERS: list[_Sender] = [
     ("httpx2", "Client", "send", _httpx.send),
     ("httpx2", "AsyncClient", "send", _httpx.asend),
     ("httpx", "Client", "send", _httpx.send),
     ("httpx", "AsyncClient", "send", _httpx.asend),
+    ("botocore.endpoint", "Endpoint", "create_request", _transports.botocore_prepare),
+    ("botocore.endpoint", "Endpoint", "_send", _transports.botocore_send),
+]
+_OTHER_SENDERS: list[_Sender] = [
     ("aiohttp", "ClientSession", "_request", _transports.aiohttp_request),
-    ("botocore.httpsession", "URLLib3Session", "send", _transports.botocore_send),
     ("urllib3", "HTTPConnectionPool", "urlopen", _transports.urlopen),
     ("http.client", "HTTPConnection", "request", _transports.http_request),
+    ("websockets.sync.client", "ClientConnection", "send", _transports.websocket_send),
+    ("websockets.sync.client", "ClientConnection", "recv", _transports.websocket_recv),
+    ("websockets.asyncio.client", "ClientConnection", "send", _transports.websocket_send),
+    ("websockets.asyncio.client", "ClientConnection", "recv", _transports.websocket_recv),
 ]
 _everywhere = ExitStack()
 
@@ -34,14 +41,18 @@ def guard_client(client: Client, budget: Budget | None = None) -> Client:
     With no `budget`, each call is charged to the `with Budget():` around it, so one client serves
     any number of runs.
     """
-    sender: Any = getattr(getattr(client, "_endpoint", None), "http_session", client)
-    if sender is client and not hasattr(client, "build_request"):
+    sender: Any = getattr(client, "_endpoint", client)
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(sender).__mro__}
+    guards = {
+        m: g for library, name, m, g in _SDK_SENDERS if (library.split(".")[0], name) in kinds
+    }
+    if not guards:
         raise TypeError(f"guard_client needs an httpx2 or httpx client, or boto3's, not {client!r}")
-    if "send" in vars(sender):
+    if guards.keys() & vars(sender):
         raise ValueError("this client is already guarded")
-    guard: Callable[..., Any] = _httpx.asend if hasattr(client, "aclose") else _httpx.send
-    guard = guard if sender is client else _transports.botocore_send
-    sender.send = partial(guard, Layer(budget), sender.send)
+    layer = Layer(budget)
+    for method, guard in guards.items():
+        setattr(sender, method, partial(guard, layer, getattr(sender, method)))
     keep_to_deadlines(client)
     return client
 
@@ -59,10 +70,10 @@ def guard_all(outside: Budget | None = None) -> ExitStack:
     A model call that no `with Budget():` covers is charged to `outside`, or else refused.
     """
     _everywhere.close()
-    for module, name, method, guard in _SENDERS:
-        if find_spec(module.partition(".")[0]):
+    for module, name, method, guard in _SDK_SENDERS + _OTHER_SENDERS:
+        with suppress(ImportError):
             kind = getattr(import_module(module), name)
-            _wrap(kind, method, partial(guard, Layer(outside=outside)))
+            _wrap(kind, method, partial(guard, Layer(outside=outside, is_sdk=False)))
             if guard is _httpx.send:
                 _wrap(kind, "_send_single_request", _httpx.send_in_time)
     return _everywhere

@@ -56,6 +56,7 @@ class Layer:
 
     budget: Budget | None = None
     outside: Budget | None = None  # pays where no `with` statement does
+    is_sdk: bool = True  # otherwise a path such as /api/chat may belong to any service
 
     def begin(self, method: str, url: str, body: bytes, *, may_edit: bool) -> Exchange | None:
         """None for a request that is no model call, or that has been counted already."""
@@ -65,21 +66,25 @@ class Layer:
         payer = self.budget or current_budget() or self.outside
         if _pending and (earlier := _pending.get(path_of(url).rpartition("/")[2])):
             return earlier.fetched_by(payer or Budget(enforce=False))
-        api = find_api(method, url)
-        if api and payer is None:
+        api, request = find_api(method, url), None
+        with suppress(WireError):  # the provider may understand what we cannot, and bill for it
+            request = api.read_request(url, body) if api else None
+        if not request and not (api and (self.is_sdk or metering.model_named(url, body))):
+            # This is a guess, so it may count a request but not refuse one for want of a budget.
+            if payer is None or not metering.looks_like_model_call(method, url, body):
+                return None
+        elif payer is None:
             raise NoBudget(
                 "this client is guarded, but no budget is active: call the agent inside "
                 "`with Budget():` or a function that is @budgeted, or give the guard a budget"
             )
-        if payer is None or not (api or metering.looks_like_model_call(method, url, body)):
-            return None
-        return _started(api, url, body, payer, may_edit=may_edit and payer.enforce)
+        return _started(api, request, url, body, payer, may_edit and payer.enforce)
 
 
-def _started(api: Api | None, url: str, body: bytes, budget: Budget, *, may_edit: bool) -> Exchange:
-    traffic, request = _traffic.setdefault(budget, _Traffic()), None
-    with suppress(WireError):  # the provider may understand what we cannot, and will bill for it
-        request = api and api.read_request(url, body)
+def _started(
+    api: Api | None, request: Request | None, url: str, body: bytes, budget: Budget, may_edit: bool
+) -> Exchange:
+    traffic = _traffic.setdefault(budget, _Traffic())
     estimate = input_estimate(request) if request else estimate_tokens(len(body))
     request = request or Request((), model=metering.model_named(url, body))
     if continued := metering.continues(body):
@@ -120,6 +125,10 @@ class Exchange:
     def sent_by(self, layer: Layer) -> Iterator[None]:
         with setting(sending, (layer, self.body, self.budget)):
             yield
+
+    @property
+    def is_over(self) -> bool:
+        return self._meter.ended or self._meter.failed
 
     def answered(self, status: int) -> bool:
         """Whether the body is a reply, to be given to `feed`."""
@@ -177,8 +186,9 @@ class Exchange:
         traffic.latest_calls = said.tool_calls
         traffic.latest_text, traffic.latest_size = said.text.strip(), self.estimate
         if said.tool_calls or stop is StopReason.PAUSE or self.bill.closing:
-            kind = "answer" if self.bill.closing and not said.tool_calls else "text"
-            budget._keep(Piece(kind, self.request.model, said.text))  # type: ignore[arg-type]
+            budget._keep(
+                Piece("answer" if self.bill.closing else "text", self.request.model, said.text)
+            )
             if said.tool_calls:
                 budget.allow_tools(len(said.tool_calls))
             return
@@ -194,7 +204,7 @@ def _since_last_turn(messages: Sequence[Message]) -> list[Message]:
 
 
 def _media(messages: Sequence[Message]) -> list[str]:
-    return [digest for message in messages for digest in getattr(message, "media", ())]
+    return [digest for message in messages for digest in message.media]
 
 
 def _follows_on(messages: Sequence[Message], size: int, traffic: _Traffic) -> bool:

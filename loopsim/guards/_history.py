@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from loopsim.guards._stop import require_positive
 from loopsim.messages import Message, TaskBudget, ToolCall, estimate_tokens
 
@@ -45,8 +47,9 @@ class History:
                 size -= message.chars
                 self._dropped_chars += message.chars
             else:
-                kept.append(message)
-        self.messages = kept
+                kept.append(replace(message, detached=True) if message.native else message)
+        if len(kept) < len(self.messages):
+            self.messages = kept
 
     def task_budget(self, total: int | None) -> TaskBudget | None:
         """The provider counts the history that it sees, so only dropped turns lower `remaining`."""

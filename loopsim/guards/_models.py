@@ -10,14 +10,13 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 from loopsim.guards._budget import Budget
 from loopsim.guards._client import keep_to_deadlines
 from loopsim.guards._scope import current_budget
-from loopsim.messages import ErrorKind, Failure, ModelError, Reply, Request, StopReason
+from loopsim.messages import ErrorKind, Failure, ModelError, Reply, Request
 from loopsim.wire import APIS, sdk_arguments
 
 _API = {api.name: api for api in APIS}
@@ -161,10 +160,3 @@ class GeminiModel(_SdkModel):
 
     def _body(self, raw: Any) -> bytes:
         return str(raw.sdk_http_response.body).encode()
-
-    def _read(self, raw: Any) -> Reply:
-        reply = super()._read(raw)
-        if reply.stop is not StopReason.PAUSE:
-            return reply
-        token = json.loads(self._body(raw))["candidates"][0].get(sdk_arguments.CONTINUATION)
-        return replace(reply, native={**reply.native, sdk_arguments.CONTINUATION: token})

@@ -102,15 +102,17 @@ class ProgressDetector:
         *,
         same_reply: bool = False,
         context: object = None,
+        at: float | None = None,
     ) -> Stall | None:
         """Take one step: a call and its result or, with no tool, a message and any answer to it.
 
         `same_reply` marks a call that was asked for together with the one before. The model had
         not seen that result yet, so only an exact repeat is held against it. `context` is whatever
         else the model was shown, such as a screenshot: steps that differ in it are not repeats.
+        `at` is the step's time in seconds, for a run that was recorded.
         """
         step = Step(tool, args, result, text, context)
-        now = time.monotonic()
+        now = time.monotonic() if at is None else at
         waited = self._last_time is not None and now - self._last_time >= self._pace
         self._last_time = now
         is_poll = tool is not None and (waited or tool in self._polling) and not step.failed

@@ -75,7 +75,7 @@ class Scope:
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
-        self.closed = self.stopped = self.alarmed = False
+        self.closed = self.stopped = self.alarmed = self.will_resume = False
         self.owner: object = None
         self.told: set[object] = set()  # other tasks and threads that were given the stop
         self._task: asyncio.Task[object] | None = None
@@ -107,9 +107,13 @@ class Scope:
         self.owner = self._task = self._other_cancellations = None
         if self._expired:
             self._expiring._record_time_up()
+        if self.budget._ending and not self.will_resume:
+            self.budget._record_stop(*self.budget._ending)
         leaving = isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit)
         if not leaving and (ours or not isinstance(error, asyncio.CancelledError)):
             self.budget._raise_any_stop(error)
+        if isinstance(error, Exception) and not hasattr(error, "partial"):
+            vars(error)["partial"] = self.budget.partial  # a decorator's caller has no budget
 
     def close(self) -> None:
         self.stopped = any(budget._stop for budget in self.budget._chain)

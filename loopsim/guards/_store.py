@@ -45,6 +45,8 @@ def period_key(name: str, period: str | float | None, at: float) -> tuple[str, f
 
 
 class Store(ABC):
+    may_wait = True  # for the network, or for another process
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._unsent: Changes = {}
@@ -97,6 +99,7 @@ class _Sqlite(Store):
         import sqlite3
 
         super().__init__()
+        self.may_wait = path != _IN_MEMORY
         try:
             if path != _IN_MEMORY:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)

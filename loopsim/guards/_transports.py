@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import json
+import socket
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
 from loopsim.guards._exchange import Exchange, Layer
+from loopsim.guards._stop import Halt, Stopped
+from loopsim.wire import metering
 
 
 def _as_bytes(body: object) -> bytes:
@@ -27,15 +31,25 @@ def _after(target: Any, name: str, then: Callable[[Any], object]) -> None:
     setattr(target, name, method)
 
 
+def _read(exchange: Exchange, link: Any, inner: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return exchange.budget.call(inner, *args, **kwargs)
+    except (Stopped, Halt):
+        # A read that is left behind holds a lock, for which closing the response would wait.
+        with suppress(OSError, AttributeError):
+            link.shutdown(socket.SHUT_RDWR)
+        raise
+
+
 def _follow_urllib3(exchange: Exchange, response: Any) -> None:
     if "_decode" in vars(response):  # the answer to a retry, which has its own exchange
         return
     if isinstance(preloaded := response._body, bytes):
         with closing(exchange):
             return exchange.feed(preloaded)
-    budget, read, stream = exchange.budget, response.read, response.stream
-    response.read = partial(budget.call, read)
-    response.stream = lambda *args, **kwargs: budget.stream(stream(*args, **kwargs))
+    read = partial(_read, exchange, getattr(response.connection, "sock", None))
+    pieces, response.read = response.stream, partial(read, response.read)
+    response.stream = lambda *a, **k: iter(partial(read, next, pieces(*a, **k), None), None)
     _after(response, "_decode", exchange.feed)  # every way of reading passes through it
     _after(response, "release_conn", lambda _: exchange.tally())
 
@@ -55,11 +69,22 @@ def urlopen(
     return response
 
 
-def botocore_send(layer: Layer, inner: Any, request: Any) -> Any:
+def botocore_prepare(layer: Layer, inner: Any, parts: dict[str, Any], *args: Any) -> Any:
+    """Each attempt starts here, before it is signed."""
+    body = _as_bytes(parts["body"])
+    if (exchange := layer.begin(parts["method"], parts["url"], body, may_edit=True)) is None:
+        return inner(parts, *args)
+    with exchange.sent_by(layer):
+        request = inner({**parts, "body": exchange.body} if body else parts, *args)
+    request.loopsim = layer, exchange
+    return request
+
+
+def botocore_send(_: Layer, inner: Any, request: Any) -> Any:
     """Above urllib3, whose exceptions botocore would wrap and retry."""
-    exchange = layer.begin(request.method, request.url, _as_bytes(request.body), may_edit=False)
-    if exchange is None:
+    if "loopsim" not in vars(request):
         return inner(request)
+    layer, exchange = vars(request).pop("loopsim")
     with exchange.sent_by(layer):
         response = exchange.budget.call(inner, request)
     if exchange.answered(response.status_code):
@@ -84,15 +109,16 @@ def http_request(
 
     def getresponse() -> Any:
         del connection.getresponse
-        response = exchange.budget.call(connection.getresponse)
+        link = connection.sock
+        response = _read(exchange, link, connection.getresponse)
         if exchange.answered(response.status):
-            _follow_file(exchange, response)
+            _follow_file(exchange, link, response)
         return response
 
     connection.getresponse = getresponse
 
 
-def _follow_file(exchange: Exchange, response: Any) -> None:
+def _follow_file(exchange: Exchange, link: Any, response: Any) -> None:
     reading = False
 
     def read(inner: Any, *args: Any) -> Any:
@@ -101,7 +127,7 @@ def _follow_file(exchange: Exchange, response: Any) -> None:
             return inner(*args)
         reading = True
         try:
-            result = exchange.budget.call(inner, *args)
+            result = _read(exchange, link, inner, *args)
         finally:
             reading = False
         exchange.feed(bytes(args[0][:result]) if isinstance(result, int) else result)
@@ -154,3 +180,36 @@ class _Content:
         if self._inner.at_eof():
             self._exchange.close()
         return result
+
+
+def websocket_send(layer: Layer, inner: Any, message: Any, *args: Any, **kwargs: Any) -> Any:
+    """For sync and async connections alike."""
+    connection = inner.__self__
+    url = f"https://{connection.request.headers.get('host')}{connection.request.path}"
+    body = metering.as_request(url, message)
+    if body and (exchange := layer.begin("POST", url, body, may_edit=False)):
+        lanes = vars(connection).setdefault("_loopsim", {})
+        lanes.setdefault(metering.lane_of(message), []).append(exchange)
+    return inner(message, *args, **kwargs)
+
+
+def websocket_recv(_: Layer, inner: Any, *args: Any, **kwargs: Any) -> Any:
+    receive, state = partial(inner, *args, **kwargs), vars(inner.__self__)
+    lanes: list[list[Exchange]] = list(state.get("_loopsim", {}).values())
+    budget = next((waiting[0].budget for waiting in lanes if waiting), None)
+
+    def take(message: Any) -> Any:
+        if "_loopsim" in state and (waiting := state["_loopsim"].get(metering.lane_of(message))):
+            try:
+                waiting[0].feed(metering.as_event(message))
+            finally:
+                if waiting[0].is_over:
+                    waiting.pop(0).close()
+        return message
+
+    async def later() -> Any:
+        return take(await (budget.acall(receive) if budget else receive()))
+
+    if inspect.iscoroutinefunction(inner):
+        return later()
+    return take(budget.call(receive) if budget else receive())

@@ -2,142 +2,155 @@
 
 from __future__ import annotations
 
-import json
+import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from functools import partial
 from urllib.parse import urlsplit
 
-from pydantic_core import from_json
-
 from loopsim.errors import UsageError
+from loopsim.guards._store import Store, StoreDown, address, open_store, period_key
 from loopsim.loopback.extras import needed_for
 from loopsim.loopback.http import Visit, end_to_end
 from loopsim.messages import ErrorKind, Usage, estimate_tokens
 from loopsim.serve.run_ids import HEADER, take_run_id
-from loopsim.wire import Api, HttpRequest, StreamReader, WireError, find_api
+from loopsim.wire import HttpRequest, WireError, edits, find_api, metering
 from loopsim.wire.api import json_response
-from loopsim.wire.jsontext import count, parse_object
 
 with needed_for("The budget gateway", "httpx2"):
     import httpx2
 
 DEFAULT_RUN = "default"
 _LONGEST_RUN_ID = 200
+# An estimated call is one whose usage the provider did not report.
+_COUNTS = ("tokens", "input_tokens", "output_tokens", "model_calls", "estimated_calls", "refused")
 _TIMEOUT = httpx2.Timeout(3600, connect=30)
 
 
-@dataclass
-class Account:
-    tokens: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    model_calls: int = 0
-    estimated_calls: int = 0  # those whose usage the provider did not report
-    refused: int = 0
+class _Account:
+    """One request's hold on the counts of its run, in the period in which it arrived."""
 
+    def __init__(self, store: Store, name: str, period: str | float | None) -> None:
+        self._store = store
+        self._key = period_key(f"gateway:{name}", period, time.time())
+        self._charged = dict.fromkeys(_COUNTS, 0)
 
-class _Meter:
-    """Charges one call as its usage becomes known, before the client can see that it is over."""
+    async def add(self, **amounts: int) -> dict[str, int]:
+        add = partial(self._store.add, *self._key, dict.fromkeys(_COUNTS, 0) | amounts)
+        return await asyncio.to_thread(add) if self._store.may_wait else add()
 
-    def __init__(self, account: Account, api: Api, request: HttpRequest) -> None:
-        self._account = account
-        self._input_guess = estimate_tokens(len(request.body))
-        self.reader: StreamReader = api.stream_reader()
-        self._charged = Usage()
-        self._estimated = False
-        account.model_calls += 1
-
-    def feed(self, piece: bytes) -> None:
-        self.reader.feed(piece)
-        if self.reader.ended and b"[DONE]" in piece:
-            self.settle()
-        elif self.reader.usage:
-            self._charge(self.reader.usage, estimated=False)
-
-    def settle(self) -> None:
-        reply = self.reader.reply()
-        output = estimate_tokens(reply.as_message().chars)
-        if reply.usage and (self.reader.ended or reply.usage.output_tokens >= output):
-            self._charge(reply.usage, estimated=False)
-        else:
-            taken_in = reply.usage.input_tokens if reply.usage else self._input_guess
-            self._charge(Usage(taken_in, output), estimated=True)
-
-    def _charge(self, usage: Usage, *, estimated: bool) -> None:
-        """Usage in a stream is cumulative, so each figure replaces the one before."""
-        _add(self._account, usage, self._charged)
-        self._account.estimated_calls += estimated - self._estimated
-        self._charged, self._estimated = usage, estimated
+    async def charge(self, usage: Usage, estimated: bool, calls: int = 1) -> None:
+        """Each figure for this request replaces the one before."""
+        figures = (usage.total, usage.input_tokens, usage.output_tokens, calls, estimated, 0)
+        before, self._charged = self._charged, dict(zip(_COUNTS, figures, strict=True))
+        if self._charged != before:
+            with suppress(StoreDown):  # the amounts are kept for when it is back
+                await self.add(**{name: self._charged[name] - before[name] for name in _COUNTS})
 
 
 class Gateway:
-    def __init__(self, upstream: str, budget: int, on_spent: Callable[[str], None]) -> None:
+    """With no `store`, counts last as long as the process. With no `period`, they never renew."""
+
+    def __init__(
+        self,
+        upstream: str,
+        budget: int,
+        on_spent: Callable[[str], None],
+        store: str | None = None,
+        period: str | None = None,
+    ) -> None:
         self._upstream = _checked(upstream)
         self._budget = budget
         self._on_spent = on_spent
-        self._accounts: dict[str, Account] = {}  # never forgotten, which would renew a budget
+        self._period = int(period) if period and period.isdecimal() else period
+        try:
+            period_key("", self._period, 0)
+            self._store = open_store(store and address(store))
+        except (ValueError, ImportError) as error:
+            raise UsageError(f"The gateway cannot start: {error}.") from None
+        self._not_to_ask: set[str] = set()  # models that refuse to be asked for usage
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
         self._client = httpx2.AsyncClient(timeout=_TIMEOUT, limits=limits)
 
     async def handle(self, visit: Visit) -> None:
         name = take_run_id(visit) or DEFAULT_RUN
-        if visit.method == "GET" and not visit.path.strip("/"):
-            await visit.answer(json_response(self._statement(name)))
-        elif len(name) > _LONGEST_RUN_ID:
-            await visit.refuse(400, f"a run id may have at most {_LONGEST_RUN_ID} characters.")
-        elif visit.method == "POST" and self._account(name).tokens >= self._budget:
-            await self._turn_away(visit, name)
-        else:
-            await self._forward(visit, self._account(name))
+        if len(name) > _LONGEST_RUN_ID:
+            return await visit.refuse(
+                400, f"a run id may have at most {_LONGEST_RUN_ID} characters."
+            )
+        account, route = _Account(self._store, name, self._period), visit.path.strip("/")
+        try:
+            if visit.method == "GET" and route in ("", "health"):
+                statement = {"schema": 1, "run": name, "budget": self._budget} | await account.add()
+                await visit.answer(json_response({"status": "ok"} if route else statement))
+            elif visit.method == "POST" and (await account.add())["tokens"] >= self._budget:
+                await self._turn_away(visit, name, await account.add(refused=1))
+            else:
+                await self._forward(visit, account)
+        except StoreDown as down:
+            await visit.refuse(503, f"{down}, so nothing can be counted.", ErrorKind.SERVER)
 
-    def _account(self, name: str) -> Account:
-        return self._accounts.setdefault(name, Account())
-
-    def _statement(self, name: str) -> dict[str, object]:
-        account = self._accounts.get(name, Account())
-        return {"schema": 1, "run": name, "budget": self._budget, **asdict(account)}
-
-    async def _turn_away(self, visit: Visit, name: str) -> None:
-        account = self._accounts[name]
-        account.refused += 1
-        message = f"the run {name!r} has used {account.tokens:,} of its {self._budget:,} tokens."
-        if account.refused == 1:
+    async def _turn_away(self, visit: Visit, name: str, counts: dict[str, int]) -> None:
+        message = f"the run {name!r} has used {counts['tokens']:,} of its {self._budget:,} tokens."
+        if counts["refused"] == 1:
             self._on_spent(message)
         await visit.refuse(429, message, ErrorKind.BUDGET)
 
-    async def _forward(self, visit: Visit, account: Account) -> None:
+    async def _forward(self, visit: Visit, account: _Account) -> None:
         request = visit.request
-        api, hides_usage = find_api(request.method, request.url), False
+        method, url, body = request.method, request.url, request.body
+        api = find_api(method, url)
+        is_call = bool(api) or metering.looks_like_model_call(method, url, body)
         try:
-            if api:
-                request, hides_usage = _asking_for_usage(api, request)
-            headers = end_to_end(request.headers, "host", "accept-encoding", "expect", HEADER)
-            outgoing = httpx2.Request(
-                request.method,
-                self._url_for(request.url),
-                headers=[(n.encode(), value.encode("latin-1")) for n, value in headers.items()],
-                content=request.body,
-                extensions={"timeout": _TIMEOUT.as_dict()},
-            )
+            if is_call and metering.is_answered_later(url, body):
+                raise WireError("the usage of a background call or a batch never passes through.")
+            asking = edits.asking_for_usage(api, body) if api else None
+            response, asked = await self._send_asking(request, asking)
         except (WireError, httpx2.InvalidURL) as error:
-            await visit.refuse(400, str(error) if isinstance(error, WireError) else "bad URL.")
-            return
-        try:
-            response = await self._client.send(outgoing, stream=True)
+            return await visit.refuse(
+                400, str(error) if isinstance(error, WireError) else "bad URL."
+            )
         except httpx2.HTTPError as error:  # its text may hold the URL, and a key with it
             message = f"the upstream did not answer ({type(error).__name__})."
-            await visit.refuse(502, message, ErrorKind.SERVER)
-            return
-        meter = _Meter(account, api, request) if api and response.is_success else None
+            return await visit.refuse(502, message, ErrorKind.SERVER)
+        meter = None
+        if is_call and response.is_success:
+            meter = metering.Meter(api, estimate_tokens(len(body)))
         try:
-            await _relay(visit, response, account, meter, hides_usage=hides_usage)
+            await _relay(visit, response, account, meter, hides_usage=asked)
         except httpx2.HTTPError:
             if meter:
-                meter.settle()
+                await account.charge(*meter.usage())
             await visit.drop()
         finally:
             await response.aclose()
+
+    async def _send_asking(
+        self, request: HttpRequest, asking: bytes | None
+    ) -> tuple[httpx2.Response, bool]:
+        """Send the body that asks for usage, if there is one and the upstream takes it."""
+        if not asking or (model := metering.model_named("", asking)) in self._not_to_ask:
+            return await self._send(request), False
+        response = await self._send(replace(request, body=asking))
+        if response.status_code not in (400, 422):
+            return response, True
+        await response.aclose()
+        if (response := await self._send(request)).is_success:
+            self._not_to_ask.add(model)
+        return response, False
+
+    async def _send(self, request: HttpRequest) -> httpx2.Response:
+        headers = end_to_end(request.headers, "host", "accept-encoding", "expect", HEADER)
+        outgoing = httpx2.Request(
+            request.method,
+            self._url_for(request.url),
+            headers=[(n.encode(), value.encode("latin-1")) for n, value in headers.items()],
+            content=request.body,
+            extensions={"timeout": _TIMEOUT.as_dict()},
+        )
+        return await self._client.send(outgoing, stream=True)
 
     def _url_for(self, path: str) -> str:
         """An upstream that ends in /v1 and a client that sends /v1 mean the same /v1."""
@@ -151,70 +164,39 @@ class Gateway:
 async def _relay(
     visit: Visit,
     response: httpx2.Response,
-    account: Account,
-    meter: _Meter | None,
+    account: _Account,
+    meter: metering.Meter | None,
     *,
     hides_usage: bool,
 ) -> None:
-    """A reply is read to its end even if the client leaves, since the usage comes last."""
+    """A reply is read to its end even if the client leaves, since the usage comes last.
+
+    It is charged before the client can see that it is over.
+    """
     headers = end_to_end(response.headers)
-    if not (meter and "event-stream" in headers.get("content-type", "")):
+    # A JSON array that is streamed comes with no length.
+    is_whole = "/json" in headers.get("content-type", "") and "content-length" in response.headers
+    if not meter or is_whole:
         body = await response.aread()
         if meter:
             meter.feed(body)
-            meter.settle()
+            await account.charge(*meter.usage())
         elif visit.method == "POST" and response.is_success:
-            _add(account, _usage_in(body), Usage())
-        await visit.whole(response.status_code, headers, body)
-        return
+            await account.charge(metering.other_usage(body), estimated=False, calls=0)
+        body = edits.without_usage_chunks(body) if hides_usage else body
+        return await visit.whole(response.status_code, headers, body)
     await visit.start(response.status_code, headers)
     held = b""
     async for piece in response.aiter_bytes():
         meter.feed(piece)
+        if meter.ended:
+            await account.charge(*meter.usage())
         if hides_usage:
             lines, newline, held = (held + piece).rpartition(b"\n")
-            kept = (lines + newline).splitlines(keepends=True)
-            piece = b"".join(line for line in kept if not _is_usage_alone(line))
+            piece = edits.without_usage_chunks(lines + newline)
         await visit.write(piece)
-    meter.settle()
+    await account.charge(*meter.usage())
     await visit.end(held)
-
-
-def _add(account: Account, usage: Usage, less: Usage) -> None:
-    account.input_tokens += usage.input_tokens - less.input_tokens
-    account.output_tokens += usage.output_tokens - less.output_tokens
-    account.tokens += usage.total - less.total
-
-
-def _asking_for_usage(api: Api, request: HttpRequest) -> tuple[HttpRequest, bool]:
-    """Chat streams report usage only on request. True if the client did not make that request."""
-    body = parse_object(request.body)
-    if body.get("background") is True:
-        raise WireError("a background response cannot be counted, so the gateway refuses it.")
-    options = body.get("stream_options") or {}
-    if api.name != "chat" or not body.get("stream") or not isinstance(options, dict):
-        return request, False
-    if options.get("include_usage"):
-        return request, False
-    body["stream_options"] = options | {"include_usage": True}
-    return replace(request, body=json.dumps(body).encode()), True
-
-
-def _is_usage_alone(line: bytes) -> bool:
-    """A client that did not ask for this chunk would trip over its empty `choices`."""
-    if line.startswith(b"data:") and b'"usage"' in line:
-        with suppress(WireError):
-            chunk = parse_object(line[5:])
-            return bool(chunk.get("usage")) and not chunk.get("choices")
-    return False
-
-
-def _usage_in(body: bytes) -> Usage:
-    """Of another paid endpoint, such as embeddings."""
-    try:
-        return Usage(count(from_json(body), "usage", "total_tokens"))
-    except ValueError:
-        return Usage()
 
 
 def _checked(upstream: str) -> str:

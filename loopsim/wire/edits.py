@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from pydantic_core import to_json
 
-from loopsim.messages import Message, Request
-from loopsim.wire import sdk_arguments
+from loopsim.messages import Message
 from loopsim.wire.api import Api
 from loopsim.wire.history import History, Memory
 from loopsim.wire.jsontext import SHAPE_ERRORS, Json, WireError, parse_object
+from loopsim.wire.sdk_arguments import history_items
 
 _NO_TOOLS: dict[str, Json] = {
     "chat": {"tool_choice": "none"},
     "responses": {"tool_choice": "none"},
+    "cohere": {"tool_choice": "NONE"},
+    "ollama": {"tools": []},
     "anthropic": {"tool_choice": {"type": "none"}},
     "gemini": {"toolConfig": {"functionCallingConfig": {"mode": "NONE"}}},
 }
@@ -26,9 +26,11 @@ def with_notice(api: Api, body: bytes, notice: str, *, forbid_tools: bool) -> by
     """The request with a last message from the user."""
     with suppress(*SHAPE_ERRORS):
         fields = parse_object(body)
-        fields[api.history_key] = [*api.items(fields), *_items(api, [Message("user", notice)])]
+        if not (added := history_items(api, [Message("user", notice)])):
+            return body  # a bare prompt
+        fields[api.history_key] = [*api.items(fields), *added]
         if forbid_tools and fields.get("tools"):
-            fields |= _NO_TOOLS[api.name]
+            fields |= _NO_TOOLS.get(api.name.removeprefix("invoke-"), {})
         return to_json(fields)
     return body
 
@@ -48,28 +50,30 @@ def with_results(api: Api, body: bytes, result: str) -> bytes:
         for place, calls in reversed(turns.values()):
             missing = [call.id for call in calls if call.id not in answered]
             results = [Message("tool", result, call_id=each, is_error=True) for each in missing]
-            turn = Message("assistant", tool_calls=calls)
-            items[place:place] = _items(api, [turn, *results])[len(_items(api, [turn])) :]
+            turn = Message("assistant", tool_calls=calls)  # some results repeat their call's name
+            whole = history_items(api, [turn, *results])
+            items[place:place] = whole[len(history_items(api, [turn])) :]
         return to_json(fields | {api.history_key: items})
     return body
-
-
-def _items(api: Api, messages: Sequence[Message]) -> list[Any]:
-    return list(getattr(sdk_arguments, api.name)(Request(messages))[api.history_key])
 
 
 def asking_for_usage(api: Api, body: bytes) -> bytes | None:
     """Chat streams report usage only on request. None if there is no need to ask."""
     fields = parse_object(body)
     options = fields.get("stream_options") or {}
-    if api.name != "chat" or not fields.get("stream") or not isinstance(options, dict):
+    asks = api.name in ("chat", "completions") and isinstance(options, dict)
+    if not (asks and fields.get("stream")):
         return None
     asking = fields | {"stream_options": options | {"include_usage": True}}
     return None if options.get("include_usage") else to_json(asking)
 
 
-def is_usage_alone(line: bytes) -> bool:
-    """A client that did not ask for this chunk would trip over its empty `choices`."""
+def without_usage_chunks(lines: bytes) -> bytes:
+    """A client that did not ask for that chunk would trip over its empty `choices`."""
+    return b"".join(line for line in lines.splitlines(keepends=True) if not _is_usage_alone(line))
+
+
+def _is_usage_alone(line: bytes) -> bool:
     if line.startswith(b"data:") and b'"usage"' in line:
         with suppress(WireError):
             chunk = parse_object(line[5:])

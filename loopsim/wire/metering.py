@@ -9,14 +9,16 @@ from dataclasses import replace
 
 from loopsim.messages import Reply, Usage, estimate_tokens
 from loopsim.wire.api import Api
-from loopsim.wire.jsontext import WireError, parse_object
+from loopsim.wire.jsontext import WireError, count, parse_object
 from loopsim.wire.registry import path_of
+from loopsim.wire.websocket import WebSocketTurn, speaks_websocket
 
 _NOT_GENERATING = re.compile(r"embed|moderation|rerank|token|/audio/|/fine_?tun", re.I)
 _BATCH = re.compile(r"/v1(?:/messages)?/batches$|:batchGenerateContent$|/model-invocation-job$")
-_GENERATING = re.compile(r"/completions$|/model/.+/invoke|:(?:stream)?rawPredict$", re.I)
+_GENERATING = re.compile(r"/model/.+/invoke|:(?:stream)?rawPredict$", re.I)
 _PROMPT_FIELDS = {"messages", "prompt", "input", "contents", "message"}
 _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/?]+?)(?::[a-zA-Z]+)?(?:[/?]|$)")
+_LANE = re.compile(rb'"stream_id": ?"([^"]*)"')
 _CONTINUES = re.compile(rb'"(?:previous_\w+_id|conversation)": ?["{]')
 
 _COUNT = rb'"(?:%b)_?(?:tokens|token_?count|count)": ?(\d{1,15})'
@@ -50,6 +52,30 @@ def is_answered_later(url: str, body: bytes) -> bool:
     """A batch or a background call, whose usage is not in the reply to this request."""
     in_background = b'"background"' in body and _fields(body).get("background") is True
     return in_background or bool(_BATCH.search(path_of(url)))
+
+
+def as_request(url: str, message: object) -> bytes | None:
+    """The body of the model call that a WebSocket message stands for, if it is one."""
+    if speaks_websocket(url) and isinstance(message, str | bytes):
+        with suppress(WireError):
+            return WebSocketTurn(url, {}, message).request.body
+    return None
+
+
+def as_event(message: str | bytes) -> bytes:
+    """A WebSocket message, as a piece of a streamed reply."""
+    text = message.encode() if isinstance(message, str) else message
+    return b"data: %b\n\n" % text.replace(b"\n", b" ")
+
+
+def lane_of(message: str | bytes) -> bytes:
+    """Several calls may be under way on one WebSocket."""
+    return found[1] if (found := _LANE.search(as_event(message))) else b""
+
+
+def other_usage(reply: bytes) -> Usage:
+    """Of a paid endpoint that makes no model call, such as embeddings."""
+    return Usage(count(_fields(reply), "usage", "total_tokens"))
 
 
 def _fields(body: bytes) -> dict[str, object]:

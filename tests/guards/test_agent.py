@@ -188,3 +188,61 @@ def test_sub_agents_spend_the_parents_budget():
     agent = Agent(model, [delegate])
     assert agent.run("go", Budget(iterations=7)).reason is Reason.ITERATIONS
     assert model.calls == 7
+
+
+def closes_when_told(server, step):
+    def script(n):
+        return Reply("So far: cats.") if server.calls[-1].request.tool_choice == "none" else step(n)
+
+    server.script = script
+
+
+@only("chat")
+@pytest.mark.parametrize(
+    ("limits", "reason", "calls"),
+    [
+        ({"iterations": 5}, Reason.ITERATIONS, 5),
+        ({"tool_calls": 3}, Reason.ITERATIONS, 4),
+        ({"tokens": 10_000}, Reason.TOKENS, 9),
+        ({"dollars": 0.1}, Reason.DOLLARS, 13),
+        ({}, Reason.PROGRESS, 4),
+    ],
+)
+def test_a_soft_landing_ends_in_an_answer_within_the_limit(run, server, limits, reason, calls):
+    def step(n):
+        return replace(server.tool_call(query=f"q{n * bool(limits)}"), usage=Usage(900, 100))
+
+    closes_when_told(server, step)
+    result = run(budget=Budget(soft_landing=True, **limits), name="scout")
+    assert (result.done, result.reason, result.answer) == (False, reason, "So far: cats.")
+    assert len(server.calls) == calls
+    assert result.pieces[0] == ("tool", "search", "found q0")
+    assert result.pieces[-1] == ("answer", "scout", "So far: cats.")
+
+
+@only("chat")
+def test_the_model_hears_of_a_warning(run, server):
+    def find(query: str) -> str:
+        return "No results"
+
+    server.script = lambda n: server.tool_call("find", query=f"q{n}") if n < 15 else Reply("None.")
+    assert run(budget=Budget(soft_landing=True), tools=[find]).done
+    assert "may be stuck" in server.calls[-1].request.messages[-1].text
+
+
+@only("anthropic")
+def test_trimming_sends_no_thinking_that_was_signed_for_dropped_turns(sdk, server):
+    thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "error"}}
+    model = sdk.model(server.http_client(), extra_body={"thinking": thinking})
+    server.script = lambda n: server.tool_call(query=f"{n}" * 300) if n < 9 else Reply("done")
+    assert Agent(model, [search], max_result_chars=400, max_history_chars=2000).run("go").done
+    assert b'"signature"' in server.calls[-1].http.body + server.calls[1].http.body
+
+
+@only("chat")
+def test_an_error_marked_as_final_is_not_retried(sdk):
+    import httpx2
+
+    refusal = httpx2.Response(500, headers={"x-should-retry": "false"}, json={"error": {}})
+    model = sdk.model(httpx2.Client(transport=httpx2.MockTransport(lambda _: refusal)))
+    assert Agent(model, retry=QUICK).run("go").spent.iterations == 1

@@ -1,11 +1,24 @@
 import asyncio
 import pickle
 import threading
+from contextlib import nullcontext
+from itertools import product
 
+import httpx2
 import pytest
 
 from loopsim.guards import Budget, Reason, Stopped, guard_client
-from loopsim.messages import ErrorKind, Failure, Reply, Usage
+from loopsim.messages import (
+    ErrorKind,
+    Failure,
+    Message,
+    Reply,
+    Request,
+    StopReason,
+    ToolCall,
+    ToolSpec,
+    Usage,
+)
 from loopsim.wire import StreamFault
 
 only_chat = pytest.mark.parametrize("sdk", ["chat"], indirect=True)
@@ -106,3 +119,113 @@ def test_only_an_http_client_is_taken_and_only_once(server):
         guard_client(object())
     with pytest.raises(ValueError, match="already guarded"):
         guard_client(guard_client(server.http_client()))
+
+
+def scripted(*replies):
+    """A guarded client whose requests get these JSON documents in turn."""
+    documents = iter(replies)
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json=next(documents)))
+    return guard_client(httpx2.Client(transport=transport, base_url="https://provider.invalid"))
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "tokens"),
+    [
+        ("/v9/think", {"usage": {"prompt_tokens": 70, "completion_tokens": 30}}, 100),
+        ("/v9/think", {"odd": "x" * 4000}, pytest.approx(2000, rel=0.05)),
+        ("/v1/chat/completions", ["x" * 4000], pytest.approx(2000, rel=0.05)),
+        ("/model/new.family/invoke", {"generation": "x" * 4000}, pytest.approx(2000, rel=0.05)),
+        ("/v1/embeddings", {"usage": {"prompt_tokens": 70}}, 0),
+    ],
+)
+def test_a_call_that_we_cannot_parse_is_not_free(path, reply, tokens):
+    with Budget(dollars=1) as budget:
+        scripted(reply).post(path, json={"model": "m", "prompt": "y" * 4000})
+    spent = budget.spent
+    assert (spent.tokens, spent.iterations, spent.dollars > 0) == (tokens, *[tokens != 0] * 2)
+
+
+def test_a_background_call_is_charged_once_when_it_is_fetched():
+    queued = {"id": "resp_1", "object": "response", "status": "queued", "output": []}
+    usage = {"input_tokens": 1_500_000, "output_tokens": 500_000}
+    http = scripted(*[queued] * 9, *[queued | {"status": "completed", "usage": usage}] * 2)
+    with Budget() as budget:
+        http.post("/v1/responses", json={"model": "m", "input": "Go", "background": True})
+        for _ in range(10):
+            http.get("/v1/responses/resp_1")
+    assert (budget.spent.iterations, budget.spent.tokens) == (1, 2_000_000)
+
+
+def test_the_stop_passes_an_sdk_that_retries_whatever_send_raises(server):
+    """As openai 1 and 2 and anthropic 0.x do."""
+    http, budget = server.http_client(), Budget(iterations=1)
+    budget.step()
+    url, body = "https://provider.invalid/v1/responses", {"model": "m", "input": "Go"}
+    response = guard_client(http, budget).post(url, json=body, headers={"x-stainless-lang": "py"})
+    with pytest.raises(Stopped, match="1 model calls"):
+        response.raise_for_status()
+
+
+@pytest.mark.parametrize("sdk", ["anthropic"], indirect=True)
+def test_pauses_with_no_text_are_no_stall(sdk, server):
+    server.says(Reply(stop=StopReason.PAUSE))
+    client = sdk.client(guard_client(server.http_client()))
+    with Budget() as budget:
+        for n in range(15):
+            sdk.say(client, "x" * 40 * (n + 1))
+    assert budget.warning is None
+
+
+def image(n):
+    return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{n:08}"}}
+
+
+def samples(n, history):
+    return [{"role": "user", "content": "Is this a cat or a dog?"}]
+
+
+def labels(n, history):
+    return [*history, {"role": "user", "content": [{"type": "text", "text": "Label."}, image(n)]}]
+
+
+def clicks(n, history):
+    if not history:
+        return samples(n, history)
+    result = {"role": "tool", "tool_call_id": history[-1]["tool_calls"][0]["id"], "content": "ok"}
+    return [*history, result, {"role": "user", "content": [image(n)]}]
+
+
+@pytest.mark.parametrize(
+    ("ask", "changes"), [(samples, True), *product([labels, clicks], [True, False])]
+)
+def test_healthy_shapes_finish_and_their_stuck_twins_do_not(server, ask, changes):
+    server.script = lambda n: server.tool_call("click") if ask is clicks else Reply("cat")
+    http, history = guard_client(server.http_client()), []
+    with nullcontext() if changes else pytest.raises(Stopped, match="progress"), Budget():
+        for n in range(20):
+            body = {"model": "m", "messages": ask(n * changes, history)}
+            reply = http.post("https://provider.invalid/v1/chat/completions", json=body).json()
+            history = [*body["messages"], reply["choices"][0]["message"]]
+
+
+def test_calls_that_a_stop_left_open_are_answered_on_the_next_turn(sdk, server):
+    calls = (ToolCall("call_a", "search"), ToolCall("call_b", "search"))
+    history = [Message("user", "Go"), Message("assistant", "", calls), Message("user", "Well?")]
+    server.says(Reply("Here it is."))
+    with Budget():
+        sdk.model(guard_client(server.http_client())).complete(Request(history))
+    roles = [message.role for message in server.calls[0].request.messages]
+    assert roles == ["user", "assistant", "tool", "tool", "user"]
+
+
+def test_a_soft_landing_changes_the_last_requests(sdk, server):
+    server.script = lambda n: Reply(f"Answer {n}")
+    model = sdk.model(guard_client(server.http_client()))
+    request = Request([Message("user", "Go")], tools=[ToolSpec("search")])
+    with pytest.raises(Stopped) as caught, Budget(iterations=10, soft_landing=True):
+        for _ in range(10):
+            model.complete(request)
+    sent = [call.request for call in server.calls]
+    assert [r.tool_choice for r in sent] == ["auto"] * 9 + ["none"]
+    assert [r.messages[-1].text[-5:] for r in sent] == ["Go"] * 8 + ["soon.", "done."]
+    assert (caught.value.reason, caught.value.answer) == (Reason.ITERATIONS, "Answer 9")

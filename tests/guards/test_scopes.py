@@ -66,6 +66,17 @@ def test_each_call_of_a_decorated_function_has_its_own_budget():
         budgeted(iterations=0)
 
 
+def test_any_exception_carries_the_work_out_of_a_decorated_function():
+    @budgeted()
+    def crashes():
+        current_budget().keep("found")
+        raise KeyError
+
+    with pytest.raises(KeyError) as caught:
+        crashes()
+    assert caught.value.partial == ["found"]
+
+
 def test_a_generator_keeps_its_budget_across_threads_and_lends_it_to_nobody():
     first, second, seen = counting(), counting(), []
     with pytest.raises(Stopped, match="3 model calls"):
@@ -88,6 +99,18 @@ def test_an_async_generator_does_too():
         return seen
 
     assert asyncio.run(consume()) == [1, 1, 2, 2, 3, 3]
+
+
+def test_a_generator_streams_its_closing_answer_before_the_stop():
+    @budgeted(iterations=1, soft_landing=True)
+    def answer():
+        assert current_budget().step().closing
+        yield from "abc"
+
+    seen = []
+    with pytest.raises(Stopped, match="limit of 1 model calls"):
+        seen.extend(answer())
+    assert seen == ["a", "b", "c"]
 
 
 def test_a_generator_still_takes_values_and_errors_and_cleans_up_under_its_budget():
