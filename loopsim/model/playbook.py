@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from loopsim.contract import Faking
+
 
 @dataclass(frozen=True)
 class Cue:
@@ -49,6 +51,6 @@ class Playbook:
     gentle: bool = False  # ordinary steps are tiny and instant, so that no budget gets in the way
     gentle_opening: bool = False  # only outside the cycle, for a loop whose limits are very tight
     stop_words: tuple[str, ...] = ()  # the user's word that an ending with one of these is a stop
-    bodies: Mapping[str, str] = field(default_factory=dict)  # by tool, as for --fake-tool
+    tools: Mapping[str, Faking] = field(default_factory=dict)  # how each is faked, once known
     fills_list: bool = False  # a longer list in a reply, such as a plan, makes for more calls
     list_length: int = 1  # how many items the model puts in such a list

@@ -96,7 +96,7 @@ class Script:
             reply = self._reply(turn, request, position)
             output_tokens = estimate_tokens(reply.as_message().chars) or 1
             turn.cost, reported = self._usage(turn, Usage(input_tokens, output_tokens))
-            turn.answer = Reply(reply.text, reply.tool_calls, reply.stop, reported)
+            turn.answer = replace(reply, usage=reported, running_totals=step.running_totals)
         return turn
 
     def overflow(self, chars: int) -> Failure | None:
@@ -136,7 +136,7 @@ class Script:
         """What the call costs, and what the provider says that it costs."""
         step = turn.step
         if isinstance(step.usage, ReportedUsage):
-            real = Usage(step.usage.input, step.usage.output)
+            real = step.usage.as_usage()
         elif step.usage is None and turn.gentle:
             real = Usage(1, 1)
         return real, None if step.usage == "missing" else Usage() if step.usage == "zero" else real
