@@ -30,6 +30,13 @@ def serve(
     max_tokens: Annotated[
         int | None, flag("--max-tokens", "N", "The gateway's budget for each run. [1000000]")
     ] = None,
+    store: Annotated[
+        str | None, flag("--store", "URL-OR-FILE", "Keep the gateway's counts in Redis or a file.")
+    ] = None,
+    period: Annotated[
+        str | None,
+        flag("--period", "PERIOD", "Renew its budget each hour, day, month or N seconds."),
+    ] = None,
     real_tool: Annotated[
         list[str] | None, flag("--real-tool", "NAME", "Let the model call this tool; '*' for all.")
     ] = None,
@@ -46,15 +53,23 @@ def serve(
     options = flags.project_options(given | {n: v for n, v in own.items() if v is not None})
     if sum(source is not None for source in (scenario, cassette, upstream)) > 1:
         raise UsageError("Give only one of --scenario, --cassette and --upstream.")
-    if max_tokens is not None and upstream is None:
-        raise UsageError("--max-tokens is the gateway's budget, so it needs --upstream.")
+    for name, value in (("--max-tokens", max_tokens), ("--store", store), ("--period", period)):
+        if value is not None and upstream is None:
+            raise UsageError(f"{name} is for the gateway's budget, so it needs --upstream.")
     if not 0 <= port < 2**16:
         raise UsageError("--port must be from 0 to 65535.")
     from loopsim.loopback.http import listen, new_server, url_of
     from loopsim.loopback.mcp import PATH
     from loopsim.runners.command.environment import base_urls
 
-    handler, what = _handler(scenario, cassette, upstream, options)
+    handler: Handler
+    if upstream is not None:
+        from loopsim.serve.gateway import Gateway
+
+        gateway = Gateway(upstream, options.max_tokens, _say, store, period)
+        handler, what = gateway.handle, f"a budget of {options.max_tokens:,} tokens a run"
+    else:
+        handler, what = _fake_provider(scenario, cassette, options)
     with listen(host, port) as listener:
         url = url_of(listener)
         variables = base_urls(url)
@@ -66,14 +81,9 @@ def serve(
             new_server(handler).run([listener])
 
 
-def _handler(
-    scenario: str | None, cassette: Path | None, upstream: str | None, options: Options
+def _fake_provider(
+    scenario: str | None, cassette: Path | None, options: Options
 ) -> tuple[Handler, str]:
-    if upstream is not None:
-        from loopsim.serve.gateway import Gateway
-
-        gateway = Gateway(upstream, options.max_tokens, _say)
-        return gateway.handle, f"a budget of {options.max_tokens:,} tokens a run"
     if cassette is not None:
         from loopsim.cassette import load_cassette
         from loopsim.serve.cassette_server import CassetteServer
