@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -25,7 +24,7 @@ from loopsim.wire.api import (
     Call,
     tool_spec,
 )
-from loopsim.wire.context import ContextRules
+from loopsim.wire.context import ContextRules, anthropic_rules
 from loopsim.wire.history import History, Memory, StoredTurn
 from loopsim.wire.jsontext import (
     Json,
@@ -298,24 +297,7 @@ class Anthropic(Api):
         )
 
     def context_rules(self, body: Json) -> ContextRules:
-        if body.get("compaction"):
-            return ContextRules(compacts_at=0, pauses=True)
-        rules = ContextRules()
-        for edit in optional(optional(body, "context_management", dict), "edits", list):
-            trigger, kind = count(edit, "trigger", "value"), required(edit, "type", str)
-            if kind.startswith("compact"):
-                pauses = bool(edit.get("pause_after_compaction"))
-                rules = replace(rules, compacts_at=trigger or 150_000, pauses=pauses)
-            elif kind.startswith("clear_tool_uses"):
-                by_calls = optional(edit, "trigger", dict).get("type") == "tool_uses"
-                rules = replace(
-                    rules,
-                    clears_at=math.inf if by_calls else trigger or 100_000,
-                    clears_after_calls=trigger if by_calls else math.inf,
-                    kept_results=count(edit, "keep", "value") if "keep" in edit else 3,
-                    spared_tools=optional(edit, "exclude_tools", list),
-                )
-        return rules
+        return anthropic_rules(body)
 
     def read_tool(self, tool: Json) -> Iterable[ToolSpec]:
         kind = optional(tool, "type", str) or "custom"

@@ -34,6 +34,7 @@ from loopsim.wire.jsontext import (
     dump_text,
     media_of,
     optional,
+    parse_object,
     required,
     salvaged_arguments,
     text_of,
@@ -228,8 +229,8 @@ class Converse(_OnBedrock):
             messages=(),
             system=text_of(body.get("system"), "system"),
             tool_choice="required" if "any" in choice or "tool" in choice else "auto",
-            forced_tool=optional(choice, "tool", dict).get("name"),
-            output_schema=from_json(schema) if schema else None,
+            forced_tool=optional(optional(choice, "tool", dict), "name", str) or None,
+            output_schema=parse_object(schema.encode()) if schema else None,
             max_tokens=count(body, "inferenceConfig", "maxTokens") or None,
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from loopsim.messages import ErrorKind, Failure, Reply, Request, StopReason, ToolCall, Usage
+from loopsim.messages import Reply, Request, StopReason, ToolCall, Usage
 from loopsim.wire.api import UNKNOWN_LABEL, Call
 from loopsim.wire.chat import Chat, read_call, write_call
 from loopsim.wire.history import History, Memory
@@ -109,6 +109,7 @@ class Cohere(Chat):
     title = "Cohere"
     marks_refusals = has_loose_labels = False
     id_prefix = "chat_"
+    plain_error_key = "message"
     reader = CohereReader
     writer = CohereWriter
     overflow_message = "too many tokens: the prompt cannot exceed 128000 - received 131072."
@@ -154,11 +155,3 @@ class Cohere(Chat):
             }
             return {**document, "usage": counts}
         return document
-
-    def write_error(
-        self, failure: Failure, code: str | None = None, param: str | None = None
-    ) -> tuple[int, Json]:
-        status, document = super().write_error(failure)
-        return 402 if failure.kind is ErrorKind.QUOTA else status, {
-            "message": document["error"]["message"]
-        }

@@ -160,7 +160,7 @@ class Interactions(GoogleApi):
         mode, names = allowed.get("mode", choice), optional(allowed, "tools", list)
         outputs = body.get("response_format") or []
         schemas = (
-            output.get("schema") or {"type": "object"}
+            optional(output, "schema", dict) or {"type": "object"}
             for output in (outputs if isinstance(outputs, list) else [outputs])
             if output.get("mime_type") == "application/json"
         )

@@ -18,6 +18,7 @@ from loopsim.wire.jsontext import (
     count,
     digest,
     dump_text,
+    expect,
     optional,
     required,
     salvaged_arguments,
@@ -32,7 +33,9 @@ _LABELS = {StopReason.CUT_OFF: "length", StopReason.UNKNOWN: UNKNOWN_LABEL}
 def _read_call(source: Json, unnamed: str) -> ToolCall:
     function = required(source, "function", dict)
     arguments = dump_text(optional(function, "arguments", dict))
-    return ToolCall(source.get("id") or unnamed, required(function, "name", str), arguments)
+    return ToolCall(
+        optional(source, "id", str) or unnamed, required(function, "name", str), arguments
+    )
 
 
 def _write_call(call: ToolCall) -> Json:
@@ -97,6 +100,7 @@ class Ollama(Chat):
     name = "ollama"
     title = "Ollama"
     has_keep_alive = marks_refusals = False
+    plain_error_key = "error"
     reader = OllamaReader
     writer = OllamaWriter
 
@@ -111,7 +115,9 @@ class Ollama(Chat):
         return Request(
             messages=(),
             system=optional(body, "system", str),
-            output_schema={"type": "object"} if output == "json" else output or None,
+            output_schema={"type": "object"}
+            if output == "json"
+            else expect(output or {}, dict, "format") or None,
             model=required(body, "model", str),
             stream=body.get("stream") is not False,
             max_tokens=count(body, "options", "num_predict") or None,
@@ -158,14 +164,6 @@ class Ollama(Chat):
 
     def remember(self, call: Call, reply: Reply, document: Json, memory: Memory) -> None:
         memory.note_ids(reply.tool_calls, call.history)
-
-    def write_error(
-        self, failure: Failure, code: str | None = None, param: str | None = None
-    ) -> tuple[int, Json]:
-        status, document = super().write_error(failure)
-        return 402 if failure.kind is ErrorKind.QUOTA else status, {
-            "error": document["error"]["message"]
-        }
 
 
 class OllamaGenerate(Ollama):

@@ -49,6 +49,7 @@ _ERRORS: dict[ErrorKind, tuple[int, str, str | None, str]] = {
 
 class OpenAiApi(Api):
     overflow_message: ClassVar[str]
+    plain_error_key: ClassVar[str] = ""  # for related APIs whose errors are only a message
 
     def write_error(
         self, failure: Failure, code: str | None = None, param: str | None = None
@@ -57,6 +58,10 @@ class OpenAiApi(Api):
         if failure.kind is ErrorKind.CONTEXT_OVERFLOW:
             usual_message, param = self.overflow_message, self.history_key
         message = failure.message or usual_message
+        if self.plain_error_key:  # with no code, only the status tells a quota from a rate limit
+            return 402 if failure.kind is ErrorKind.QUOTA else status, {
+                self.plain_error_key: message
+            }
         error = {"message": message, "type": kind, "param": param, "code": code or usual_code}
         return status, {"error": error}
 

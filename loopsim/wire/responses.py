@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +13,7 @@ from loopsim.wire.api import (
     Call,
     tool_spec,
 )
-from loopsim.wire.context import ContextRules
+from loopsim.wire.context import ContextRules, responses_rules
 from loopsim.wire.failures import read_failure
 from loopsim.wire.history import History, Memory, StoredTurn
 from loopsim.wire.jsontext import (
@@ -249,13 +248,7 @@ class Responses(OpenAiApi):
         )
 
     def context_rules(self, body: Json) -> ContextRules:
-        entries = optional(body, "context_management", list)
-        thresholds = (count(entry, "compact_threshold") or 200_000 for entry in entries)
-        return ContextRules(
-            truncates=body.get("truncation") == "auto",
-            compacts_at=min(thresholds, default=math.inf),
-            prepares_only=body.get("generate") is False,
-        )
+        return responses_rules(body)
 
     def items(self, body: Json) -> list[Any]:
         if isinstance(body.get("input"), str):

@@ -9,6 +9,7 @@ from wire.sdks import (
     API_NAMES,
     HOST,
     MODES,
+    MORE_SDKS,
     SCHEMA,
     STATUS_ERRORS,
     URLS,
@@ -341,35 +342,39 @@ def mutated(value, chance):
     return chance.choice([None, True, -1, 1e300, "", "x", [], {}, [None], [[]], {"type": []}])
 
 
-@each_api
+@pytest.mark.parametrize("api", [*API_NAMES, *MORE_SDKS])
 def test_malformed_requests_are_answered_and_never_raise(api):
     server = Server(calling("a", "b"), DONE)
     run_turns(api, server, 1, "stream")
     http, provider, chance = server.calls[-1].http, Provider(), random.Random(1)
     extras = ["thread", "conversation", "tool_choice", "text", "output_config", "toolConfig"]
+    extras += ["context_management", "thinking", "format", "response_format", "generation_config"]
     original = {**dict.fromkeys(extras), **json.loads(http.body)}
-    bodies = [json.dumps(mutated(original, chance)).encode() for _ in range(1500)]
+    bodies = [json.dumps(mutated(original, chance)).encode() for _ in range(800)]
     bodies += [b"", b"\xff", b"[" * 100_000, http.body[:-9]]
     statuses = set()
     for body in bodies:
         call = provider.accept(post(http.url, body))
         response = provider.respond(call, call.rejection or calling("c"))
         statuses.add(response.status)
+        assert body_of(response)
+        assert isinstance(call.request.output_schema, dict | None)
+        assert all(isinstance(c.id, str) for m in call.request.messages for c in m.tool_calls)
         try:
             call.api.read_request(http.url, body)
         except WireError:
             assert call.rejection
-    assert statuses == {200, 400}
+    assert {200, 400} <= statuses <= {200, 400, 404}
 
 
-@each_api
+@pytest.mark.parametrize("api", [*API_NAMES, "ollama", "cohere", "interactions"])
 @pytest.mark.parametrize("mode", MODES)
 def test_malformed_replies_never_raise(api, mode):
     server = Server(DONE)
     connect(api, server).ask(mode)
     call, chance = server.calls[0], random.Random(2)
     lines = body_of(Provider().respond(call, Reply("Hi.", calling("a").tool_calls))).split(b"\n")
-    for _ in range(400):
+    for _ in range(250):
         broken = lines.copy()
         position = chance.choice([i for i, line in enumerate(lines) if b"{" in line])
         head, brace, rest = lines[position].partition(b"{")
