@@ -2,7 +2,8 @@
 
     python benchmarks/guards.py [RUNS.jsonl]
 
-A step is everything that a guarded loop does around one model call and one tool call. With a file
+A step is everything that a guarded loop does around one model call and one tool call, priced
+in dollars. With a file
 of recorded runs (see detector.py), those are timed too.
 """
 
@@ -18,30 +19,33 @@ from pathlib import Path
 from tabulate import tabulate
 
 from loopsim.guards import Budget, ProgressDetector
+from loopsim.messages import Usage
+
+USAGE = Usage(500, 50, cached_tokens=400)
 
 
-def guard(steps):
+def guard(steps, moved=False):
     # A patience this high lets every step be timed, stuck or not.
-    detector = ProgressDetector(patience=1e9)
-    with Budget(iterations=10**9, tool_calls=10**9, tokens=10**12, progress=detector) as budget:
+    limits = dict.fromkeys(("iterations", "tool_calls", "tokens", "dollars"), 10**12)
+    with Budget(**limits, progress=ProgressDetector(patience=1e9)) as budget:
         for step in steps:
-            budget.step(500)
-            budget.call(int)
-            budget.charge(50)
+            budget.step(500, model="gpt-5-mini").settle(USAGE)
             budget.allow_tools(1)
-            budget.call(int)
+            budget.call(int) if moved else budget.check()
             budget.observe(**step)
         return tracemalloc.get_traced_memory()[0]
 
 
-def microseconds_a_step(runs):
-    def once():
-        started = time.perf_counter()
-        for steps in runs:
-            guard(steps)
-        return time.perf_counter() - started
+def microseconds_a_step(runs, moved=False):
+    """CPU time of the whole process, so that helper threads count and a busy machine does not."""
 
-    return min(once() for _ in range(5)) / sum(map(len, runs)) * 1e6
+    def once():
+        started = time.process_time()
+        for steps in runs:
+            guard(steps, moved)
+        return time.process_time() - started
+
+    return min(once() for _ in range(3)) / sum(map(len, runs)) * 1e6
 
 
 def paging(count, size=400):
@@ -49,33 +53,40 @@ def paging(count, size=400):
         yield {"tool": "read", "args": {"page": n}, "result": f"{n:08} " + "text " * (size // 5)}
 
 
-def polling(count, size):
-    return [{**step, "args": {}} for step in paging(count, size)]
+def polling(count, size, ending="{}"):
+    """One call, whose results part only at their very end."""
+    text = "text " * (size // 5)
+    return [{"tool": "read", "args": {}, "result": text + ending.format(n)} for n in range(count)]
 
 
 def main(path=None):
     loads = {
         "paging, 400 B results": [list(paging(2000))],
-        "paging, 1 MB results": [list(paging(50, 10**6))],
         "changing poll, 400 B results": [polling(2000, 400)],
-        "changing poll, 1 MB results": [polling(10, 10**6)],
+        "repeat with a new duration, 400 B": [polling(2000, 400, "in {} ms")],
+        "paging, 1 MB results": [list(paging(30, 10**6))],
+        "changing poll, 1 MB results": [polling(30, 10**6)],
+        "repeat with a new duration, 1 MB": [polling(30, 10**6, "in {} ms")],
     }
     if path:
         lines = Path(path).read_text("utf-8-sig").splitlines()
         loads["recorded runs"] = [json.loads(line)["steps"] for line in lines if line]
-    rows = [(name, microseconds_a_step(runs)) for name, runs in loads.items()]
-    name, runs = loads.popitem() if path else next(iter(loads.items()))
     with ThreadPoolExecutor(1) as pool:
-        rows.append(
-            (f"{name}, off the main thread", pool.submit(microseconds_a_step, runs).result())
-        )
-    logging.getLogger("loopsim.guards").setLevel(logging.INFO)
-    rows.append((f"{name}, with log records", microseconds_a_step(runs)))
-    logging.getLogger("loopsim.guards").setLevel(logging.NOTSET)
-    print(tabulate(rows, ["steps", "µs a step"], floatfmt=",.0f"), end="\n\n")
+
+        def row(name, runs, moved=False):
+            elsewhere = pool.submit(microseconds_a_step, runs, moved).result()
+            return name, microseconds_a_step(runs, moved), elsewhere
+
+        rows = [row(*load) for load in loads.items()]
+        name, runs = next(iter(loads.items()))
+        rows.append(row(f"{name}, tool through budget.call", runs, moved=True))
+        logging.getLogger("loopsim.guards").setLevel(logging.INFO)
+        rows.append(row(f"{name}, with log records", runs))
+        logging.getLogger("loopsim.guards").setLevel(logging.NOTSET)
+    print(tabulate(rows, ["µs a step", "main thread", "other thread"], floatfmt=",.0f"), end="\n\n")
 
     rows = []
-    for count in (1000, 10_000, 50_000):
+    for count in (1000, 10_000):
         tracemalloc.start()
         rows.append((count, guard(paging(count)) // 1000))
         tracemalloc.stop()

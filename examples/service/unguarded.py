@@ -1,0 +1,15 @@
+"""The service as it was first written. Its report is red: docs/service.md mends it.
+
+loopsim run examples/service/unguarded.py:app --endpoint "POST /chat"
+"""
+
+from fastapi import FastAPI
+from support import Turn, agent, arguments
+
+app = FastAPI()
+
+
+@app.post("/chat")
+def chat(turn: Turn) -> dict[str, object]:
+    state = agent.invoke(*arguments(turn))
+    return {"status": "done", "answer": state["messages"][-1].text}
