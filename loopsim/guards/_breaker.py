@@ -80,8 +80,8 @@ class DefectBreaker:
         if self._trip or self._judge is None:
             return self._trip or self._count(self._taxonomy(text))
         try:
-            with self._judge_budget() as budget:
-                classes = _labels(budget.call(self._judge, text, sorted(self._seen)))
+            with self._judge_budget():
+                classes = _labels(self._judge(text, sorted(self._seen)))
         except Exception as error:
             return self._count(self._taxonomy(text), error)
         return self._count(classes)

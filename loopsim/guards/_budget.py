@@ -427,6 +427,7 @@ class Budget:
             scope.__exit__(kind, error, trace)
 
     async def __aenter__(self) -> Self:
+        asyncio.get_running_loop()  # refuses other event loops, whose tasks we cannot cancel
         return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:

@@ -49,8 +49,13 @@ def yields_inside(entering: FrameType | None) -> bool:
 
 def in_finally(frame: FrameType, entered_at: Mapping[FrameType, int]) -> bool:
     """A `finally` block that holds the whole `with` statement does not count."""
-    blocks = _landmarks(frame.f_code.co_filename)[0]
-    return any(frame.f_lineno in lines and entered_at.get(frame) not in lines for lines in blocks)
+    file, line = frame.f_code.co_filename, frame.f_lineno or 0
+    above = linecache.getlines(file)[frame.f_code.co_firstlineno : line]
+    if entered_at.get(frame) == line or "finally" not in "".join(above):  # parsing is slow
+        return False
+    return any(
+        line in lines and entered_at.get(frame) not in lines for lines in _landmarks(file)[0]
+    )
 
 
 def cleaning_up(innermost: FrameType | None, entered_at: Mapping[FrameType, int]) -> bool:
