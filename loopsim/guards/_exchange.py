@@ -61,7 +61,7 @@ class Layer:
     def begin(self, method: str, url: str, body: bytes, *, may_edit: bool) -> Exchange | None:
         """None for a request that is no model call, or that has been counted already."""
         outer = sending.get()
-        if asking.get() or (outer and outer[0] is not self and outer[1] == body):
+        if asking.get() or (outer and outer[0] is not self and body in (outer[1], b"")):
             return None
         payer = self.budget or current_budget() or self.outside
         if _pending and (earlier := _pending.get(path_of(url).rpartition("/")[2])):

@@ -21,30 +21,31 @@ _MOST_VOLATILE_VALUES = 12
 _VOLATILE_ARGUMENT = re.compile(
     r"(request|trace|correlation|call)_?id|idempotency_?key|nonce|timestamp|attempt", re.I
 )
-# A `clock` or a `request` says only when and how a call was made. An `id` may name a new record.
+# A `clock` or a `request` says only when and how a call was made. An id may name a new record.
 _VOLATILE = re.compile(
     r"""(?<![a-z0-9])(?:
       (?P<request>
         (?:(?:request|message|trace|event|call|run)_?id|nonce|etag|pid)["']?\s*[:=]\s*["']?[\w-]+
       | (?:pid|attempt)["':=\s\#]+\d+
-      | (?:msg|req|call|run|trace|evt)[_-][a-z]*\d[a-z0-9]*
-      | sent\ as\ [\w-]+ )
+      | (?:msg|req|call|run|trace|evt)[_-][a-z]*\d[a-z0-9]* )
+    | (?P<uuid> (?:[a-z]*id["']?\s*[:=]\s*["']?)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12} )
+    | (?P<id>
+        (?:[a-z]*id(?<!paid)(?<!valid)|created_?at)
+          (?:["']?\s*[:=]\s*["']?|\ \#?)[a-z_-]*\d[\w:+-]*
+      | (?:0x|(?=\d*[a-f]))(?=[a-f]*\d)[0-9a-f]{8,}\b )
     | (?P<clock>
         (?:ts|timestamp|time|(?:[a-z]+ed)?at|duration|elapsed|took|latency)
           (?:_[a-z]{1,7})?["']?\s*[:=]\s*["']?\d[\w.:+-]*
       | (?:\d{4}-\d\d-\d\d[t\ ])?\d\d:\d\d:\d\d(?:[.,]\d+)?
       | \d{4}-\d\d-\d\dt\d\d:\d\d
-      | 1\d{9}(?:\d{3}|\.\d+)?\b
+      | 1\d{9}(?:\d{3}|\.\d+)?\b(?!\.[a-z])
       | \d+(?:\.\d+)?\ ?(?:[mµun]?s|secs?|(?:milli)?seconds?)\b )
-    | (?P<id>
-        [a-z]*id(?<!paid)(?<!valid)(?:["']?\s*[:=]\s*["']?|\ \#?)[a-z_-]*\d[\w-]*
-      | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
-      | (?:0x|(?=\d*[a-f]))(?=[a-f]*\d)[0-9a-f]{8,}\b )
     )""",
     re.X,
 )
 # A tool that hands out the next of something gives a new one each time, however alike they look.
 _TAKES = re.compile(r"(?:^|[\W_])(?:next|pop|take|claim|dequeue|receive|pull|new|random)(?![a-z])")
+_SENT = re.compile(r"\b(?:sent|posted|delivered)\b")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NUMBER = re.compile(r"\d+")
 _FAILURE = re.compile(
@@ -184,5 +185,7 @@ class Step:
             return None
         if kinds and _TAKES.search(_CAMEL_HUMP.sub("_", self.tool or "").lower()):
             return None
-        # An id that comes with a new time stamps a receipt. One that comes alone names a record.
-        return "perhaps" if kinds == {"id"} or (kinds and self.tool is None) else "surely"
+        # An id stamps a receipt if that says "sent", or if it is a UUID that comes with a new time.
+        is_record = "id" in kinds or kinds == {"uuid"}
+        doubtful = (is_record and not _SENT.search(self.headline)) or (kinds and not self.tool)
+        return "perhaps" if doubtful else "surely"

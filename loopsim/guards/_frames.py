@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import inspect
 import linecache
 import sys
@@ -28,11 +29,14 @@ def stack(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def awaited(coroutine: Any) -> Iterator[FrameType]:
+def awaited(waiter: Any) -> Iterator[FrameType]:
     """The frames of a suspended task."""
-    while frame := getattr(coroutine, "cr_frame", None):
+    while frame := getattr(waiter, "cr_frame", getattr(waiter, "ag_frame", None)):
         yield frame
-        coroutine = coroutine.cr_await
+        waiter = getattr(waiter, "cr_await", getattr(waiter, "ag_await", None))
+        # One step of an async generator has no attribute that leads to the generator.
+        if type(waiter).__name__.startswith("async_generator_"):
+            waiter = gc.get_referents(waiter)[0]
 
 
 def yields_inside(entering: FrameType | None) -> bool:

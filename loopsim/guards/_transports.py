@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import json
 import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
+
+from pydantic_core import to_json
 
 from loopsim.guards._exchange import Exchange, Layer
 from loopsim.guards._stop import Halt, Stopped
@@ -144,7 +145,9 @@ async def aiohttp_request(layer: Layer, inner: Any, method: str, url: Any, **opt
         return await inner(method, url, **options)
 
     document = options.get("json")
-    body = _as_bytes(options.get("data") if document is None else json.dumps(document, default=str))
+    body = _as_bytes(
+        options.get("data") if document is None else to_json(document, serialize_unknown=True)
+    )
     if (exchange := layer.begin(method, str(url), body, may_edit=True)) is None:
         return await sent()
     if exchange.body and exchange.body is not body:

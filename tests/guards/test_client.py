@@ -229,3 +229,30 @@ def test_a_soft_landing_changes_the_last_requests(sdk, server):
     assert [r.tool_choice for r in sent] == ["auto"] * 9 + ["none"]
     assert [r.messages[-1].text[-5:] for r in sent] == ["Go"] * 8 + ["soon.", "done."]
     assert (caught.value.reason, caught.value.answer) == (Reason.ITERATIONS, "Answer 9")
+
+
+def test_a_langgraph_checkpoint_serves_the_turn_after_a_stop(server):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    def search(query: str) -> str:
+        """Runs until the budget is gone."""
+        budget.stop(Reason.TIME, "out of time")
+
+    model = ChatOpenAI(
+        model="m",
+        api_key="k",
+        base_url="https://provider.invalid/v1",
+        http_client=guard_client(server.http_client()),
+    )
+    agent = create_agent(model, [search], checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "t"}}
+    server.says(server.tool_call(query="cats"), Reply("Back again."))
+    with pytest.raises(Stopped), Budget() as budget:
+        agent.invoke({"messages": [("user", "Go")]}, thread)
+    assert agent.get_state(thread).values["messages"][-1].tool_calls
+    for _ in range(2):
+        with Budget():
+            state = agent.invoke({"messages": [("user", "Well?")]}, thread)
+        assert state["messages"][-1].text == "Back again."

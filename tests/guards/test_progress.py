@@ -78,6 +78,8 @@ DOUBTFUL = {
     "one edit to many files": lambda n: ("edit", {"path": name_of(n), "old": "x" * 40}, "1 hunk"),
     "names with no match": lambda n: ("find", {"q": name_of(n)}, f"No results for {name_of(n)}"),
     "records that differ by id": lambda n: ("get_ticket", {}, {"id": 900 + n, "state": "open"}),
+    "dated records": lambda n: ("top", {}, {"id": str(noise(n)), "created_at": f"2030-01-{n}"}),
+    "timed screenshots": lambda n: ("click", {}, f"image {noise(n).hex} in {n} ms"),
     "long arguments": lambda n: ("put", {"text": "word " * 900 + name_of(n)}, "Error: too long"),
     "near text": lambda n: (None, None, None, f"Round {n}: needs more work"),
     "records and chores": batch_with(("ack", {}, "ok"), ("advance", {}, "ok")),
@@ -98,6 +100,7 @@ HEALTHY = {
     "next message": lambda n: ("receiveMessage", {"queue": "q"}, {"message_id": n}),
     "click, page": lambda n: ("click", {"on": "More"}, f"Page {n + 1} of 90"),
     "click, screenshot": lambda n: ("click", {"on": "More"}, b"PNG" + noise(n).bytes),
+    "click, file": lambda n: ("click", {}, f"see shot_{1893456000 + n}.png"),
     "click, then look": lambda n: ("look", {}, noise(n).bytes) if n % 2 else ("click", {}, "ok"),
     "images with one label": lambda n: ("label", {"image": noise(n).bytes * 99}, "ok: cat"),
 }

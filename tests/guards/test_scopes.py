@@ -182,9 +182,11 @@ def test_a_with_statement_around_a_yield_is_refused_and_others_are_not():
             count = spend()
         yield count
 
-    for items in (direct(), through_a_helper(), through_a_stack(), anext(asynchronous())):
+    for items in (direct(), through_a_helper(), through_a_stack()):
         with pytest.raises(RuntimeError, match="@budgeted"):
-            items.send(None)
+            next(items)
+    with pytest.raises(RuntimeError, match="@budgeted"):
+        asyncio.run(asyncio.wait_for(anext(asynchronous()), 60))
     assert (list(harmless()), current_budget()) == ([1], None)
 
 
@@ -281,16 +283,22 @@ def test_the_alarm_lets_a_finally_block_finish(hangs):
 
 
 def test_so_does_the_cancellation():
-    async def endpoint(done):
-        with pytest.raises(Stopped, match="deadline"), Budget(seconds=0.01):
-            try:
-                pass
-            finally:
-                done.append(await asyncio.sleep(0.05, True))
-            await asyncio.Event().wait()
-        return done
+    done = []
 
-    assert asyncio.run(endpoint([])) == [True]
+    @budgeted(seconds=0.01)
+    async def events():
+        try:
+            pass
+        finally:
+            done.append(await asyncio.sleep(0.05, True))
+        yield await asyncio.Event().wait()
+
+    async def endpoint():
+        await anext(events())
+
+    with pytest.raises(Stopped, match="deadline"):
+        asyncio.run(endpoint())
+    assert done
 
 
 def test_work_that_outlives_its_request_is_free_of_that_budget():
