@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Mapping
-from pathlib import Path
 
 from loopsim.adapters.frameworks import all_frameworks
 from loopsim.engine.user_code import is_user_file
@@ -21,9 +20,21 @@ PROVIDER_KEYS = tuple(
     for provider in (
         *("OPENAI", "AZURE_OPENAI", "AZURE", "ANTHROPIC", "GOOGLE", "GEMINI", "OPENROUTER"),
         *("GROQ", "DEEPSEEK", "TOGETHER", "FIREWORKS", "MISTRAL", "XAI", "CEREBRAS"),
+        *("CO", "COHERE"),
     )
 )
 _PROXIES = {"http_proxy", "https_proxy", "all_proxy"}
+# With these set, and those below gone, no SDK searches files or the network for a cloud's keys.
+_NO_CLOUD = {
+    "AWS_ACCESS_KEY_ID": DUMMY_KEY,
+    "AWS_SECRET_ACCESS_KEY": DUMMY_KEY,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+}
+_LEADS_TO_CREDENTIALS = re.compile(
+    r"AWS_((DEFAULT_)?PROFILE|SESSION_TOKEN|ROLE_ARN|\w+_FILE|CONTAINER_\w+)"
+    r"|GOOGLE_APPLICATION_CREDENTIALS|CLOUDSDK_CONFIG|(MSI|IDENTITY)_ENDPOINT"
+)
 _QUIET = {
     "DO_NOT_TRACK": "1",
     "ANONYMIZED_TELEMETRY": "false",
@@ -40,7 +51,10 @@ def sealed_environment(environ: Mapping[str, str], *, reaches_hosts: bool) -> di
     sealed = {n: v for n, v in environ.items() if reaches_hosts or n.lower() not in _PROXIES}
     if not reaches_hosts:
         sealed |= dict.fromkeys(secrets_in(environ), DUMMY_KEY)
+        sealed = {n: v for n, v in sealed.items() if not _LEADS_TO_CREDENTIALS.fullmatch(n)}
     sealed.pop("ANTHROPIC_AUTH_TOKEN", None)
+    region = sealed.get("AWS_REGION") or sealed.get("AWS_DEFAULT_REGION") or "us-east-1"
+    sealed = {"AWS_REGION": region, "AWS_DEFAULT_REGION": region} | _NO_CLOUD | sealed
     return quiet_environment(sealed | dict.fromkeys(PROVIDER_KEYS, DUMMY_KEY))
 
 
@@ -56,19 +70,18 @@ def quiet_environment(environ: Mapping[str, str]) -> dict[str, str]:
 
 def printable(text: str) -> str:
     """A message that is fit for a report: no keys, and nothing that differs between runs."""
-    text = re.sub(r"[^\s'\"]*loopsim-\w+[/\\]\d{6}", "<scratch>", redact(text))
+    text = re.sub(r"[^\s'\"]*loopsim-\w+[/\\]\d{6}(?:[/\\]files)?", "<scratch>", redact(text))
+    text = re.sub(r"<scratch>[/\\]root\b", "", text)  # the project's copy stands for the project
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
-def move_home(folder: Path) -> None:
-    home, temporary = folder / "home", folder / "tmp"
-    home.mkdir()
-    temporary.mkdir()
-    for name in [name for name in os.environ if re.fullmatch(r"XDG_\w+_HOME", name)]:
+def move_home(files: str) -> None:
+    home, temporary = os.path.join(files, "home"), os.path.join(files, "tmp")
+    for name in [name for name in os.environ if re.fullmatch(r"XDG_\w+_(HOME|DIR)", name)]:
         del os.environ[name]
-    os.environ.update(dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(home)))
-    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary)))
-    tempfile.tempdir = str(temporary)
+    os.environ.update(dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), home))
+    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary))
+    tempfile.tempdir = temporary
 
 
 _entropy = random.Random()

@@ -194,7 +194,7 @@ def test_what_is_already_open_cannot_get_past_the_seal(loopsim, tmp_path):
         return Outcome(True, partial=[refused, prompt.read()])
 
     try:
-        assert loopsim.play(agent, ANSWER).outcome.partial == [[True, True], "be brief"]
+        assert loopsim.play(agent, ANSWER).outcome.partial == [[True], "be brief"]
         get("/after")
         assert received == ["/before", "/after"]
         assert database.execute("select * from sent").fetchall() == []

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-import signal
 import subprocess
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
+
+from loopsim.world.processes import end_descendants, kill
 
 Mode = Literal["target", "libraries", "spawn"]  # what is loaded before a run's process exists
 GONE = -1000  # the status of a job whose fork server has ended
@@ -60,9 +61,10 @@ class ForkServer:
 
     def abandon(self) -> None:
         """End a server that has no run under way, leaving the scratch folder to its successor."""
-        with suppress(OSError):
-            pid = self._process if isinstance(self._process, int) else self._process.pid
-            os.kill(pid, signal.SIGKILL)
+        pid = self._process if isinstance(self._process, int) else self._process.pid
+        if self._orders in self.order_pipes:
+            end_descendants(pid)
+            kill(pid)
         self._hang_up()
 
     def stop(self) -> None:

@@ -13,14 +13,12 @@ import os
 import queue
 import selectors
 import signal
-import stat
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from types import GeneratorType, ModuleType
 from typing import Any
@@ -30,6 +28,7 @@ from loopsim.runners.python import references
 from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import heap
 from loopsim.secrets import secrets_in
+from loopsim.world import descriptors
 from loopsim.world.environment import DUMMY_KEY
 
 _CLOCKS = ("sleep", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
@@ -37,13 +36,6 @@ _SHORTEST_KEY = 16  # a shorter secret may be a common word, which other strings
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 
 Repair = Callable[[], object]
-
-
-def fork() -> int:
-    with warnings.catch_warnings():
-        # Python warns that other threads, such as xdist's, are left behind. That is expected.
-        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-        return os.fork()
 
 
 def take_over(setup: Setup, environment: Mapping[str, str], keep: Collection[int]) -> None:
@@ -55,11 +47,9 @@ def take_over(setup: Setup, environment: Mapping[str, str], keep: Collection[int
     reached = references.reachable_from(
         [setup.target, setup.options.arg, setup.options.tool_result]
     )
-    repairs = [
-        *_cut_descriptors(keep, [*map(str, setup.options.allow_write)]),
-        *_clock_repairs(live),
-        *_thread_repairs(live, reached),
-    ]
+    descriptors.cut_connections(keep=(0, 1, 2, *keep))
+    descriptors.detach_mapped_files()
+    repairs = [*_clock_repairs(live), *_thread_repairs(live, reached)]
     _hide_strangers(reached)
 
     def repair_once() -> None:
@@ -120,45 +110,6 @@ def _replace_keys(live: list[Any], environment: Mapping[str, str]) -> None:
         texts, loose = references.texts_holding(key, live)
         for text, put in references.places_of(texts, live, loose):
             put(text.replace(key, DUMMY_KEY))
-
-
-def _cut_descriptors(keep: Collection[int], writable: Collection[str]) -> list[Repair]:
-    """What was opened before the seal would get past it: a pooled connection, a database file."""
-    import fcntl
-    import socket
-
-    allowed = tuple(os.path.join(os.path.realpath(path), "") for path in writable)
-    repairs: list[Repair] = []
-    for descriptor in {int(name) for name in os.listdir("/proc/self/fd")} - {0, 1, 2, *keep}:
-        with suppress(OSError):  # the listing's own descriptor has gone
-            status, link = os.fstat(descriptor), f"/proc/self/fd/{descriptor}"
-            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-            if stat.S_ISSOCK(status.st_mode):
-                ours, theirs = socket.socketpair()
-                theirs.close()  # to a pool, the server has hung up
-                _put(ours.detach(), descriptor)
-            elif not stat.S_ISREG(status.st_mode):
-                if not os.readlink(link).endswith("random"):
-                    _put(os.open(os.devnull, os.O_RDWR), descriptor)
-            elif os.path.join(os.readlink(link), "").startswith(allowed):
-                continue
-            elif flags & os.O_WRONLY or (flags & os.O_RDWR and not status.st_nlink):
-                _put(os.open(os.devnull, os.O_RDWR), descriptor)  # a log, or captured output
-            else:
-                reopen = partial(_read_only, descriptor, os.lseek(descriptor, 0, os.SEEK_CUR))
-                reopen()
-                repairs.append(reopen)  # so that runs do not move each other's place in it
-    return repairs
-
-
-def _read_only(descriptor: int, offset: int) -> None:
-    _put(os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY), descriptor)
-    os.lseek(descriptor, offset, os.SEEK_SET)
-
-
-def _put(new: int, descriptor: int) -> None:
-    os.dup2(new, descriptor, inheritable=False)
-    os.close(new)
 
 
 def _clock_repairs(live: list[Any]) -> list[Repair]:

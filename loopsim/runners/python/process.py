@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from loopsim.adapters.target import Location
 from loopsim.engine import user_code
+from loopsim.engine.recorder import read_events
 from loopsim.errors import UsageError
-from loopsim.runners.python.clock import real, threads
+from loopsim.runners.python.clock import threads
 from loopsim.runners.python.clock.descriptors import watch_real_io
 from loopsim.runners.python.clock.install import install_clock
 from loopsim.runners.python.clock.scheduler import scheduler
+from loopsim.runners.python.import_hooks import after_import
 from loopsim.runners.python.output import Output
 from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import mcp
 from loopsim.runners.python.transports import install_transports
 from loopsim.runners.python.transports.backend import route
 from loopsim.runners.python.watchdog import Watchdog
-from loopsim.secrets import redact
-from loopsim.trace import AbortReason, Frame
+from loopsim.trace import AbortReason, Blocked, Frame
 from loopsim.wire import HttpRequest, Provider
-from loopsim.world.environment import move_home, seed_randomness
+from loopsim.world import processes
+from loopsim.world.environment import move_home, printable, seed_randomness
 from loopsim.world.seal import Seal
+from loopsim.world.vocabulary import estimate_without_download
+from loopsim.world.world import World
 
 IMPORT_CPU_SECONDS = 90
 real_exit = os._exit
@@ -49,33 +51,41 @@ class _NotYet:
 
 
 class Process:
-    def __init__(self, setup: Setup, scratch: Path, folder: Path) -> None:
+    def __init__(self, setup: Setup, world: World, folder: Path, *, forks_runs: bool) -> None:
         self.setup = setup
         self.location = Location.parse(setup.target) if isinstance(setup.target, str) else None
         self.target: Any = None if self.location else setup.target
+        self.started_in = os.getcwd()
         self.output = Output()
-        self.seal = Seal(setup.options, str(scratch), scheduler.expect_real_answer)
+        self.seal = Seal(world, may_exec=setup.options.allow_exec, on_real_io=self._on_real_io)
         self._early = route.backend = _NotYet()
+        self._watches_real_io = setup.live
+        self._folder = folder
         self.output.install()
-        self.settle(folder, "import")
-        if not setup.live:
-            self._go_virtual()
-        install_transports()
-        mcp.gate.install(setup.options.real_tool)
-        self.seal.install()
         if self.location:
             self.location.extend_path()
             if self.location.file:
                 user_code.claim(str(self.location.file))
+        self.seal.enter(str(folder), forks_runs=forks_runs)
+        self.settle(folder, "import")
+        if not setup.live:
+            install_clock(setup.starts_at)
+            threads.postpone_threads()
+        mcp.gate.install(setup.options.real_tool)
+        after_import("tiktoken_ext.openai_public", estimate_without_download)
+        self.seal.install()
+        install_transports(self.seal, live=setup.live)
 
-    def _go_virtual(self) -> None:
-        install_clock(self.setup.starts_at)
-        threads.postpone_threads()
-        if self.setup.options.allows_real_io:
+    def _on_real_io(self) -> None:
+        if not self._watches_real_io:  # it slows every read and write, and most runs need none
+            self._watches_real_io = True
             watch_real_io()
+        scheduler.expect_real_answer()
 
     def settle(self, folder: Path, purpose: str) -> None:
-        move_home(folder)
+        self._folder = folder
+        move_home(self.seal.files)
+        os.environ.update(self.setup.options.env)
         reaches_hosts = bool(self.setup.options.allow_host) or self.setup.live
         seed_randomness((self.setup.options.seed, purpose), reaches_hosts=reaches_hosts)
 
@@ -104,7 +114,7 @@ class Process:
     def _import_problem(self, error: BaseException) -> str:
         name = self.setup.target.rpartition(":")[0]
         place = raised_at(error)
-        where = f" at {os.path.relpath(place.file)}:{place.line}" if place else ""
+        where = f" at {os.path.relpath(place.file, self.started_in)}:{place.line}" if place else ""
         if self._early.called:
             return (
                 f"{name} calls the model{where} while it is being imported. Run it as a script, "
@@ -113,7 +123,10 @@ class Process:
         hint = ""
         if isinstance(error, ModuleNotFoundError):
             hint = " Install loopsim in the environment that your agent runs in."
-        return redact(f"Importing {name} failed{where}: {type(error).__name__}: {error}.{hint}")
+        refused = [e for e in read_events(self._folder / "events") if isinstance(e, Blocked)]
+        if refused and refused[-1].what not in str(error):
+            hint += f" The seal had refused {refused[-1].what}; {refused[-1].advice}."
+        return printable(f"Importing {name} failed{where}: {type(error).__name__}: {error}.{hint}")
 
     def watch(
         self,
@@ -136,9 +149,8 @@ class Process:
 
     def end(self) -> NoReturn:
         """End this process, and any that the target started."""
-        if self.setup.options.allow_exec and hasattr(os, "killpg") and os.getpgid(0) == os.getpid():
-            with suppress(OSError):
-                real.kill(0, signal.SIGKILL)
+        if sys.platform == "linux" and processes.has_children():
+            processes.end_descendants(os.getpid())
         real_exit(0)
 
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -21,12 +18,14 @@ import cloudpickle
 import loopsim
 from loopsim.adapters.target import Location
 from loopsim.engine.job import Job
+from loopsim.engine.user_code import is_user_file
 from loopsim.errors import UsageError
 from loopsim.runners import Closed, usable_cores
 from loopsim.runners.python.fork_server import GONE, ForkServer, Mode
 from loopsim.runners.python.setup import Setup
-from loopsim.runners.python.trace_file import read_trace
+from loopsim.runners.python.trace_file import note_refusal, read_trace
 from loopsim.trace import Loaded, Trace
+from loopsim.world.builder import Builder, fork
 from loopsim.world.environment import quiet_environment, sealed_environment
 
 _HOME = str(Path(loopsim.__file__).parent.parent)
@@ -49,9 +48,7 @@ class PythonRunner:
         self.setup = setup
         self.jobs = setup.options.jobs or usable_cores()
         self._named = isinstance(setup.target, str)
-        if self._named:
-            Location.parse(setup.target)
-        elif not can_fork():
+        if not (self._named or can_fork()):
             raise UsageError(
                 "Here a target must be importable: pass 'module:name', not the object."
             )
@@ -60,9 +57,11 @@ class PythonRunner:
             quiet_environment(os.environ)
             if setup.live
             else sealed_environment(os.environ, reaches_hosts=bool(setup.options.allow_host))
+        ) | dict(setup.options.env)
+        self._builder = Builder(
+            setup.options, note_refusal, target_files=_files_of(setup.target), recording=setup.live
         )
-        self._scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
-        self._numbers = itertools.count()
+        self._world = self._builder.world
         self._slots = threading.Semaphore(self.jobs)
         self._lock = threading.RLock()
         self._spawned: set[subprocess.Popen[bytes]] = set()
@@ -71,7 +70,8 @@ class PythonRunner:
         self._server: ForkServer | None = None
         self._fallbacks: list[Mode] = ["libraries"] if self._named else []
         if self._named:
-            (self._scratch / "setup").write_bytes(pickle.dumps((setup, sys.path)))
+            told = pickle.dumps((setup, self._world, sys.path))
+            (self._builder.scratch / "setup").write_bytes(told)
         if can_fork():
             self._server = self._start_server("target")
 
@@ -88,20 +88,20 @@ class PythonRunner:
         for process in list(self._spawned):
             _kill_tree(process)
             process.wait()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._builder.close()
 
     def run(self, job: Job) -> Trace:
         with self._slots:
-            folder = self._new_folder()
             try:
-                (folder / "job").write_bytes(cloudpickle.dumps(self._with_spin_limit(job)))
                 server = self._ready_server()
-                status = server.ask(folder).result() if server else self._spawn(folder)
-                trace = read_trace(folder, status)
+                with self._builder.folder_for_run(server.folder if server else None) as folder:
+                    (folder / "job").write_bytes(cloudpickle.dumps(self._with_spin_limit(job)))
+                    status = server.ask(folder).result() if server else self._spawn(folder)
+                    trace = read_trace(folder, status)
+                trace.world = self._world.kind
             except OSError:
                 if not self._closed:
                     raise
-            shutil.rmtree(folder, ignore_errors=True)
             if self._closed:
                 raise Closed
             self._has_spun |= trace.abort is not None and trace.abort.reason == "spin"
@@ -119,22 +119,17 @@ class PythonRunner:
             self._warmed, self._usual_cpu_seconds = True, loaded.cpu_seconds
             if server is None:
                 return
-            folder = self._new_folder()
+            folder = self._builder.new_folder()
             (folder / "warm").write_bytes(pickle.dumps(loaded))
             if server.ask(folder).result() != 0:
                 # What was loaded cannot be shared between runs, so each run loads it for itself.
                 server.abandon()
                 self._server = self._start_server(server.mode)
 
-    def _new_folder(self) -> Path:
-        if self._closed:
-            raise Closed
-        folder = self._scratch / f"{next(self._numbers):06}"
-        folder.mkdir()
-        return folder
-
     def _ready_server(self) -> ForkServer | None:
         with self._lock:
+            if self._closed:
+                raise Closed
             while (server := self._server) and (status := server.booted.result()) != 0:
                 if self._closed:
                     raise Closed
@@ -151,16 +146,13 @@ class PythonRunner:
             return self._server
 
     def _start_server(self, mode: Mode) -> ForkServer:
-        folder = self._new_folder()
+        folder = self._builder.furnished_folder()
         (their_orders, orders), (answers, their_answers) = os.pipe(), os.pipe()
         process: subprocess.Popen[bytes] | int
         if self._named:
             process = self._popen(mode, folder, their_orders, their_answers)
-        else:
-            from loopsim.runners.python.live_target import fork
-
-            if (process := fork()) == 0:
-                self._become_server(folder, their_orders, their_answers, (orders, answers))
+        elif (process := fork()) == 0:
+            self._become_server(folder, their_orders, their_answers, (orders, answers))
         os.close(their_orders)
         os.close(their_answers)
         return ForkServer(mode, folder, process, orders, answers)
@@ -180,7 +172,7 @@ class PythonRunner:
                 os.close(descriptor)
             os.environ.clear()
             os.environ.update(self._environment)
-            serve(self.setup, folder, orders, answers, preload=False)
+            serve(self.setup, self._world, folder, (orders, answers), preload=False)
         finally:
             os._exit(1)
 
@@ -203,6 +195,16 @@ class PythonRunner:
         finally:
             _kill_tree(process)
             self._spawned.discard(process)
+
+
+def _files_of(target: object) -> list[Path]:
+    """Where the target's own code is, as far as that is known before it runs."""
+    if isinstance(target, str):
+        file = Location.parse(target).file
+    else:
+        name = getattr(target, "__globals__", {}).get("__file__")
+        file = Path(name) if name and is_user_file(name) else None
+    return [file] if file else []
 
 
 def _kill_tree(process: subprocess.Popen[bytes]) -> None:

@@ -11,7 +11,6 @@ import inspect
 import os
 import pickle
 import shutil
-import signal
 import ssl
 import sys
 import traceback
@@ -32,6 +31,8 @@ from loopsim.runners.python.process import IMPORT_CPU_SECONDS, Process, main_sta
 from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import heap
 from loopsim.trace import Loaded, Unusable
+from loopsim.world import descriptors, processes
+from loopsim.world.world import World
 
 READY, UNFIT = 0, 1
 _IMPORT_SECONDS = 3600
@@ -39,27 +40,28 @@ _IMPORT_SECONDS = 3600
 
 def main() -> NoReturn:
     mode, folder = sys.argv[1], Path(sys.argv[2])
-    setup, sys.path[:] = pickle.loads((folder.parent / "setup").read_bytes())
+    setup, world, sys.path[:] = pickle.loads((folder.parent / "setup").read_bytes())
     sys.argv[1:] = []
     if mode == "spawn":
-        _run(Process(setup, folder.parent, _made(folder / "import")), folder)
-    serve(setup, folder, os.dup(0), os.dup(1), preload=mode == "target")
+        _run(Process(setup, world, folder, forks_runs=False), folder, forked=False)
+    serve(setup, world, folder, (os.dup(0), os.dup(1)), preload=mode == "target")
 
 
-def serve(setup: Setup, folder: Path, orders: int, answers: int, *, preload: bool) -> NoReturn:
+def serve(
+    setup: Setup, world: World, folder: Path, pipes: tuple[int, int], *, preload: bool
+) -> NoReturn:
     try:
-        _Server(Process(setup, folder.parent, folder), orders, answers).serve(folder, preload)
+        _Server(Process(setup, world, folder, forks_runs=True), *pipes).serve(folder, preload)
     except BaseException:
         _report_crash(folder)
 
 
-def _made(folder: Path) -> Path:
-    folder.mkdir()
-    return folder
-
-
-def _run(process: Process, folder: Path) -> NoReturn:
+def _run(process: Process, folder: Path, *, forked: bool) -> NoReturn:
     try:
+        if forked:
+            process.seal.enter_again(str(folder))
+            descriptors.reopen_files()
+            process.seal.is_forking = False
         process.settle(folder, "run")
         job = pickle.loads((folder / "job").read_bytes())
         if job.replies is None and not process.setup.options.allows_real_io:
@@ -81,15 +83,13 @@ class _Server:
         self._process = process
         self._orders = orders
         self._answers = answers
+        self._parent = os.getppid()
         self._children: dict[int, tuple[int, str]] = {}  # by a pipe that closes when each ends
 
     def serve(self, boot: Path, preload: bool) -> NoReturn:
         self._scratch = boot.parent
         self._load(boot, self._process.load_target if preload else lambda: None)
-        if preload and any(path.is_file() for path in boot.glob("[ht]*/**/*")):
-            self._answer(boot.name, UNFIT)  # runs would share the files that the import wrote
-        else:
-            self._answer(boot.name, self._fitness)
+        self._answer(boot.name, self._fitness)
         unread = b""
         while True:
             for descriptor in real.select([self._orders, *self._children], [], [])[0]:
@@ -113,11 +113,13 @@ class _Server:
         """Import something, and see whether the process is still fit to fork."""
 
         def give_up(why: str) -> NoReturn:
-            stack, _ = main_stack()
-            where = f" at {os.path.relpath(stack[-1].file)}:{stack[-1].line}" if stack else ""
+            stack, here = main_stack()[0], self._process.started_in
+            where = f" at {os.path.relpath(stack[-1].file, here)}:{stack[-1].line}" if stack else ""
             self._fail(folder, f"Importing the target never finished ({why}){where}.")
 
-        descriptors, threads = _open_descriptors(), _thread_count()
+        held, threads = descriptors.unshareable(), _thread_count()
+        seal, events = self._process.seal, EventFile(folder / "events")
+        seal.on_block = events
         scheduler.on_standstill = give_up
         scheduler.horizon_ns = scheduler.deadline_after(_IMPORT_SECONDS)
         watchdog, stack_file = self._process.watch(folder, give_up, lambda: 0, IMPORT_CPU_SECONDS)
@@ -128,13 +130,17 @@ class _Server:
         watchdog.stop()
         faulthandler.disable()
         os.close(stack_file)
+        events.close()
+        seal.on_block = lambda blocked: None
         heap.freeze()
         for _ in range(50):  # the watchdog's thread takes a moment to go
             if _thread_count() <= threads:
                 break
             real.sleep(0.002)
-        shares_nothing = _open_descriptors() <= descriptors and _thread_count() <= threads
-        self._fitness = READY if shares_nothing else UNFIT
+        shares_nothing = descriptors.unshareable() <= held and _thread_count() <= threads
+        self._fitness = (
+            READY if shares_nothing and not processes.descendants(os.getpid()) else UNFIT
+        )
 
     def _fail(self, folder: Path, message: str) -> NoReturn:
         if os.getppid() == 1 or real.select([self._orders], [], [], 0)[0]:
@@ -144,30 +150,26 @@ class _Server:
 
     def _fork(self, folder: Path) -> None:
         closes, held = os.pipe()
-        self._process.seal.may_fork = True
+        self._process.seal.is_forking = True
         pid = os.fork()
-        self._process.seal.may_fork = False
         if pid == 0:
             for descriptor in (closes, self._orders, self._answers, *self._children):
                 os.close(descriptor)
             os.setpgid(0, 0)
             os.register_at_fork(after_in_child=partial(os.close, held))
-            _run(self._process, folder)
+            _run(self._process, folder, forked=True)
+        self._process.seal.is_forking = False
         os.close(held)
         self._children[closes] = pid, folder.name
 
     def _reap(self, descriptor: int) -> None:
         pid, name = self._children.pop(descriptor)
         os.close(descriptor)
-        self._kill(pid)
-        self._answer(name, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-
-    def _kill(self, pid: int) -> None:
-        self._process.seal.may_fork = True
-        for victim in (-pid, pid):
-            with suppress(OSError):
-                real.kill(victim, signal.SIGKILL)
-        self._process.seal.may_fork = False
+        processes.kill(pid)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if status:  # it had no chance to end what it started
+            processes.end_descendants(os.getpid(), [run for run, _ in self._children.values()])
+        self._answer(name, status)
 
     def _answer(self, name: str, status: int) -> None:
         with suppress(BrokenPipeError):
@@ -175,10 +177,10 @@ class _Server:
 
     def _shut_down(self) -> NoReturn:
         """loopsim has finished, or has been killed. Either way nothing may be left behind."""
-        for pid, _ in self._children.values():
-            self._kill(pid)
-            os.waitpid(pid, 0)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        processes.end_descendants(os.getpid())
+        self._process.seal.is_forking = True
+        if os.getppid() != self._parent:
+            shutil.rmtree(self._scratch, ignore_errors=True)
         self._process.end()
 
 
@@ -188,14 +190,6 @@ def _warm(loaded: Loaded) -> None:
     for framework in loaded_frameworks():
         with suppress(Exception):
             framework.warm()
-
-
-def _open_descriptors() -> set[str]:
-    found = set()
-    for name in os.listdir("/proc/self/fd"):
-        with suppress(OSError):
-            found.add(os.readlink(f"/proc/self/fd/{name}"))
-    return {path for path in found if not path.startswith("/dev/")}
 
 
 def _thread_count() -> int:
