@@ -10,7 +10,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,7 +41,6 @@ class Builder:
         serves_a_port: bool = False,
     ) -> None:
         starts = (Path.cwd(), *(file.resolve().parent for file in target_files))
-        self._made = _create_missing(options.allow_write)
         self.scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
         self._numbers = itertools.count()
         self._spare_copies: list[Path] = []
@@ -70,12 +69,6 @@ class Builder:
         for folder in self.scratch.glob("*/bytecode"):
             bytecode.install(folder.parent)
         copies.remove(str(self.scratch))
-        for path in self._made:
-            with suppress(OSError):  # it was used
-                if path.is_dir():
-                    path.rmdir()
-                elif not path.stat().st_size:
-                    path.unlink()
 
     def new_folder(self) -> Path:
         folder = self.scratch / f"{next(self._numbers):06}"
@@ -114,6 +107,7 @@ class Builder:
             bytecode.install(folder)
             shutil.rmtree(folder, ignore_errors=True)
             if copy:
+                copies.bring_out(self.world.shared, str(copy))
                 self._spare_copies.append(copy)
 
 
@@ -122,18 +116,6 @@ def _project_of(start: Path) -> str:
         if any((folder / mark).exists() for mark in _MARKS_OF_A_PROJECT) and folder != Path.home():
             return str(folder)
     return str(start)
-
-
-def _create_missing(paths: Iterable[str | Path]) -> list[Path]:
-    """The kernel can open the seal only for what exists. A name with a suffix is a file's."""
-    missing = [Path(path).resolve() for path in paths if not os.path.exists(path)]
-    for path in missing:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch() if path.suffix else path.mkdir(exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"--allow-write {path}: {error.strerror}.") from None
-    return missing
 
 
 def _best(wanted: World) -> World:
@@ -153,7 +135,12 @@ def _best(wanted: World) -> World:
     if sys.platform == "darwin" and "macos" in kinds and find_spec("nono_py"):
         return copying._replace(kind="macos")
     candidates = []
-    if sys.platform == "linux" and "namespaces" in kinds:
+    # Only what exists can be mounted, and an --allow-write path may be still to come.
+    if (
+        sys.platform == "linux"
+        and "namespaces" in kinds
+        and all(map(os.path.exists, wanted.shared))
+    ):
         from loopsim.world.namespaces import mount_points
 
         # A folder with a mount inside it cannot have a layer put over it.

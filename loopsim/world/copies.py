@@ -72,6 +72,18 @@ def _is_the_users_own(folder: str) -> bool:
     return not (is_environment or os.path.basename(folder) in _INSTALLED or os.path.ismount(folder))
 
 
+def bring_out(shared: Iterable[str], files: str) -> None:
+    """An `--allow-write` path that did not exist had no link, so it may have been made here."""
+    for path in shared:
+        copy = copy_of(path, files)
+        if os.path.exists(copy) and os.path.realpath(copy) == copy:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            if os.path.isdir(copy):
+                shutil.copytree(copy, path, dirs_exist_ok=True)
+            else:
+                shutil.copy2(copy, path)
+
+
 def restore(source: str, copy: str) -> None:
     """Make `copy` like `source` again, touching only what differs."""
     with os.scandir(source) as originals, os.scandir(copy) as present:

@@ -74,9 +74,10 @@ class World(NamedTuple):
             shared = (own, *self.shared, *sockets)
             namespaces.enter(folder, (*self.private, files), shared, network=self.uses_network)
         elif self.kind == "landlock":
-            _restrict_with_landlock((own, files, *self.shared, *filter(os.path.exists, DEVICES)))
+            devices = filter(os.path.exists, DEVICES)
+            _restrict_with_landlock((own, files, *map(_existing, self.shared), *devices))
         elif self.kind == "macos":
-            self._restrict_with_seatbelt(folder, (own, files, *self.shared, "/dev"))
+            self._restrict_with_seatbelt(folder, (own, files, *map(_existing, self.shared), "/dev"))
 
     def may_write(self, path: str, *own: str) -> bool:
         places = (*own, *self.shared, *DEVICES, *(() if self.copies_files else self.private))
@@ -96,6 +97,11 @@ class World(NamedTuple):
                 if name.startswith("port-"):
                     rights.allow_localhost_port(int(name.removeprefix("port-")))
         nono.apply(rights)
+
+
+def _existing(path: str) -> str:
+    """To make a path, a run needs the folder above it."""
+    return path if os.path.exists(path) else _existing(os.path.dirname(path))
 
 
 def _restrict_with_landlock(writable: tuple[str, ...]) -> None:
