@@ -7,6 +7,7 @@ import builtins
 import io
 import json
 import re
+import shlex
 import sys
 import threading
 from collections.abc import Mapping
@@ -17,10 +18,22 @@ from typing import Any
 _READS_ARGUMENT = re.compile(r"""sys\.argv\[1|add_argument\(\s*["'](?!-)|\.[Aa]rgument\(""")
 
 
-def run_script(file: Path, task: str, arguments: Mapping[str, Any]) -> None:
-    """The task is its first line of input, and its first argument if it reads one."""
+def run_script(
+    file: Path, task: str, arguments: Mapping[str, Any], command: str | None = None
+) -> None:
+    """The task is its first line of input, and an argument too if it takes one.
+
+    `command` is the line that starts an installed program, whose source says nothing of that.
+    """
     source = file.read_bytes()
-    sys.argv = [str(file), *([task] if _READS_ARGUMENT.search(source.decode("latin-1")) else [])]
+    words = shlex.split(command or "")[1:]
+    if words[-1:] == ["<"]:
+        del words[-1]
+    elif any("{task}" in word for word in words):
+        words = [word.replace("{task}", task) for word in words]
+    elif command or _READS_ARGUMENT.search(source.decode("latin-1")):
+        words.append(task)
+    sys.argv = [str(file), *words]
     for name, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value)
         sys.argv += [f"--{name}"] if value is True else [f"--{name}", text]

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import shutil
 import sys
+import sysconfig
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopsim.errors import UsageError, did_you_mean
 
-_FORMS = "TARGET is file.py:name, package.module:name or script.py."
+_FORMS = "TARGET is file.py:name, file.py:Class.method, package.module:name or script.py."
+_PROGRAM = "--script "
+
+
+class Method(NamedTuple):
+    """A method that is still in need of an instance."""
+
+    owner: type
+    name: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,8 @@ class Location:
 
     @classmethod
     def parse(cls, text: str) -> Location:
+        if text.startswith(_PROGRAM):
+            return cls(_installed(text.removeprefix(_PROGRAM)), None, None)
         place, colon, name = text.rpartition(":")
         if not colon or text.endswith(".py") or os.path.isfile(text):
             place, name = text, ""
@@ -60,9 +73,11 @@ class Location:
         found: Any = module
         for part in (self.name or "").split("."):
             try:
-                found = getattr(found, part)
+                owner, found = found, getattr(found, part)
             except AttributeError:
                 raise UsageError(self._missing(part, found, module)) from None
+        if inspect.isclass(owner) and inspect.isfunction(inspect.getattr_static(owner, part, None)):
+            return module, Method(owner, part)
         return module, found
 
     def _missing(self, name: str, owner: Any, module: ModuleType) -> str:
@@ -79,6 +94,19 @@ def _existing(file: Path) -> Path:
         return file.resolve()
     neighbours = [str(file.with_name(other.name)) for other in file.parent.glob("*.py")]
     raise UsageError(f"No such file: {file}.{did_you_mean(str(file), neighbours) or ' ' + _FORMS}")
+
+
+def _installed(command: str) -> Path:
+    """The launcher that pip wrote for a program, which is itself a Python script."""
+    name = next(iter(command.split()), "")
+    found = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    if found is None:
+        hint = did_you_mean(name, os.listdir(sysconfig.get_path("scripts")))
+        raise UsageError(f"--script: no program {name!r} is installed beside loopsim.{hint}")
+    with open(found, "rb") as file:
+        if b"python" not in b"".join(file.read(1000).splitlines()[:2]):
+            raise UsageError(f"--script: {found} is not Python. Run it as `loopsim run -- {name}`.")
+    return Path(found).resolve()
 
 
 def _package_of(file: Path) -> tuple[Path, str]:

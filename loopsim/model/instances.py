@@ -112,6 +112,7 @@ class Instance:
 
     `text` supplies free strings. `fixed` pins properties by name. With `steady`, choices and
     numbers take their first or lowest value, so that only `fixed` decides where a loop goes.
+    With `sparse`, a property that has a default keeps it.
     """
 
     def __init__(
@@ -122,6 +123,7 @@ class Instance:
         text: Callable[[], str] | None = None,
         fixed: Mapping[str, Any] | None = None,
         steady: bool = False,
+        sparse: bool = False,
         number: int | None = None,
     ) -> None:
         self._root = root
@@ -129,6 +131,7 @@ class Instance:
         self._text = text or (lambda: phrase(random, 5))
         self._fixed = fixed or {}
         self._steady = steady
+        self._sparse = sparse
         self._preferred_number = number
         self._values_left = _MAX_VALUES
 
@@ -165,7 +168,7 @@ class Instance:
     def _object(self, schema: Mapping[str, Any], depth: int) -> dict[str, Any]:
         properties = properties_of(schema)
         names = required_of(schema)
-        if depth < _SHALLOW and (self._steady or not names):
+        if depth < _SHALLOW and (self._steady or not names) and not self._sparse:
             names = [*properties, *names]
         names += [name for name in properties if name in self._fixed]
         values = schema.get("additionalProperties", self._steady)

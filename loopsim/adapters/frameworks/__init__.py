@@ -49,6 +49,7 @@ class Launch:
     target: Any
     task: str
     arguments: Mapping[str, Any]
+    endpoint: str | None = None  # of an ASGI app
     notes: dict[str, Any] = field(default_factory=dict)
 
 

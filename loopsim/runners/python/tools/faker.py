@@ -8,7 +8,7 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from loopsim.adapters.target import Location
+from loopsim.adapters.target import Location, Method
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.engine.tools import ToolSource
 from loopsim.errors import UsageError
@@ -50,7 +50,8 @@ class ToolFaker:
         """Swap what `--fake-tool` names at once: the loop may call it with no model at all."""
         for name, place in self._options.fake_tool.items():
             location = Location.parse(place)
-            body = None if location.is_script else body_of(location.load()[1], in_library=True)
+            found = None if location.is_script else location.load()[1]
+            body = body_of(getattr(*found) if type(found) is Method else found, in_library=True)
             if body is None:
                 raise UsageError(f"--fake-tool {name}={place}: that is not a Python function.")
             self._named[name] = body
