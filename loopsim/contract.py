@@ -88,6 +88,7 @@ class Faking:
     function: str | None = None  # module:name, where the tool's own name does not lead to it
     any_effect: bool = False  # its effect does not hold its arguments, so the first one counts
     pliant: bool = False  # the fake's result has whatever key or attribute is asked of it
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # values that it insists on
 
 
 @dataclass(frozen=True)
@@ -99,3 +100,7 @@ class ToolStatus:
     carries_marker: bool = True  # false where its result type has no room for one
     arguments: Mapping[str, Any] = field(default_factory=dict)  # values that it insists on
     runs_own_code: bool = False  # unasked, in the run's private world
+    may_run: bool = False  # its own code could be run there
+    bodies: tuple[str, ...] = ()  # module:name of each function that its name leads to
+    is_inert: bool = False  # those only build a value
+    has_guards: bool = False  # those may hold a handler or a time limit

@@ -61,7 +61,7 @@ class Endpoint:
             for method, operation in operations.items()
         }
         self._method, path = (_checked(named, known) if named else _likeliest(known)).split()
-        operation = next((known[k] for k in known if _fits(k, f"{self._method} {path}")), {})
+        operation: Json = next((known[k] for k in known if _fits(k, f"{self._method} {path}")), {})
         self._headers = {"host": "localhost", "content-type": "application/json"}
         self._query: Json = {}
         self._body = b""
@@ -83,7 +83,8 @@ class Endpoint:
         for each in (each for each in parameters if each["name"] in values):
             place = self._headers if each["in"] == "header" else self._query
             place[each["name"]] = str(values[each["name"]])
-        kind, described = next(iter(content.items()), ("application/json", {}))
+        kind = next(iter(content), "application/json")
+        described = content.get(kind, {})
         if described.get("schema", {}).keys() & {"$ref", "properties", "items", "anyOf", "allOf"}:
             body = filled(described["schema"] | {"components": wanted["components"]}, task, given)
         else:
@@ -126,7 +127,10 @@ class Endpoint:
         sent: asyncio.Queue[Json | None] = asyncio.Queue()
         incoming.put_nowait(first)
         is_http = scope["type"] == "http"
-        scope |= {"asgi": {"version": "3.0"}, "state": dict(self._state) if is_http else self._state}
+        scope |= {
+            "asgi": {"version": "3.0"},
+            "state": dict(self._state) if is_http else self._state,
+        }
         task = asyncio.create_task(self._app(scope, incoming.get, sent.put))
         task.add_done_callback(lambda _: sent.put_nowait(None))
         self._tasks.append(task)

@@ -92,10 +92,13 @@ class _Call:
         if [p.name for p in required[1:]] == ["model", "tools"]:
             self._values |= {"model": model, "tools": tools}
         named = sorted(filter(takes_task, required or free), key=lambda p: p.name == "messages")
+        required = [p for p in required if p.annotation not in (int, float, bool)]
         unknown = [p for p in required if made_up(p, self._function) is UNKNOWN]
         # A record can always be made up, but it may be all that there is to hold the task.
         others = [p for p in required if p.annotation not in (str, UNKNOWN) or p.name == "history"]
-        first = [p for p in free[:1] if p.kind is Parameter.VAR_POSITIONAL or type(p.default) is str]
+        first = [
+            p for p in free[:1] if p.kind is Parameter.VAR_POSITIONAL or type(p.default) is str
+        ]
         takers = (*named, *unknown, *filter(takes_task, free), *others, *first, *required)
         self.taker = next((p for p in takers if p.name not in ("model", "client")), None)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from loopsim.contract import ToolKind
 from loopsim.engine.recorder import EXCERPT_CHARS, Recorder
@@ -18,10 +20,39 @@ from loopsim.options import Options
 from loopsim.trace import Phase, ToolRun
 
 _OPEN_CALLS_SEARCHED = 64
+_WORD = re.compile(r"(?:\\[nt])*+([^\W_]+)")
+_JSON_VALUE = re.compile(r'(?:[:\[,] ?)("(?:[^"\\]|\\.)*"(?!:)|\d+)')
 
 
 class ToolFailure(RuntimeError):
     """What a fake tool raises when a scenario makes it fail."""
+
+
+class Receiver(NamedTuple):
+    """A function that was handed a tool call's arguments."""
+
+    function: str  # module:name
+    returned: str  # the start of the longest text in what it gave back
+    raised: bool
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(arguments := json.loads(call.arguments), dict):
+            return arguments
+    return {}
+
+
+def plain_words(text: str) -> str:
+    """Without the quoting, case and punctuation that change on the way."""
+    return f" {' '.join(_WORD.findall(text.lower()))} "
+
+
+def mentions(text: str, call: ToolCall) -> bool:
+    """Whether the text holds the longest of the call's arguments, or a part of a list of them."""
+    pieces = _JSON_VALUE.findall(call.arguments)
+    longest = plain_words(max(pieces, key=len, default=""))
+    return not longest.isspace() and longest in plain_words(text)
 
 
 @dataclass(slots=True)
@@ -53,7 +84,7 @@ class ToolSource:
     def expect(self, plans: list[ToolPlan], phase: Phase, role: str) -> None:
         self._replies, self._latest = self._replies + 1, plans
         for index, plan in reversed(list(enumerate(plans))):
-            if plan.kind is ToolKind.FAKE:
+            if plan.kind in (ToolKind.FAKE, ToolKind.REAL):
                 self._open[plan.call.name].append(
                     _Expected(plan, phase, role, (self._replies, -index))
                 )
@@ -61,6 +92,13 @@ class ToolSource:
     def awaits(self, arguments: Mapping[str, Any]) -> bool:
         """Whether the model's latest reply asked for a call with these arguments."""
         return any(plan.call.arguments == json.dumps(arguments) for plan in self._latest)
+
+    def waiting(self, names: Collection[str]) -> list[ToolPlan]:
+        """The calls of these tools that may be running: those not yet begun, then the latest."""
+        known = (e for name in names for e in self._open[name][-_OPEN_CALLS_SEARCHED:])
+        unbegun = [e.plan for e in sorted(known, key=lambda e: e.order, reverse=True)]
+        latest = [plan for plan in self._latest if plan.call.name in names]
+        return [plan for plan in unbegun if plan.kind is ToolKind.FAKE] + latest
 
     def begin(self, names: Collection[str], arguments: Mapping[str, Any]) -> tuple[ToolPlan, int]:
         """Start a run of whichever of `names` was meant. Returns its plan and its step's index."""

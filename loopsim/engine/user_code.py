@@ -5,16 +5,20 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+from collections import Counter
 from contextlib import suppress
 from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
 
+from loopsim.adapters.frameworks import all_frameworks
 from loopsim.trace import Frame
 
 _LOOPSIM = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STDLIB = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+# What a model request passes through on its way out, below any loop.
+_CLIENTS = ("openai", "anthropic", "google", "httpx", "httpx2", "requests", "aiohttp", "urllib3")
 _own_roots: list[str] = []
 _application: list[str] = []  # where its package is
 _library_modules: set[str] = set()  # remembered, so that a fork need not touch each one again
@@ -46,6 +50,38 @@ def is_user_file(filename: str) -> bool:
 def is_application_file(filename: str) -> bool:
     """The user's own code, or that of the installed application which it starts."""
     return is_user_file(filename) or filename.startswith(tuple(_application))
+
+
+def find_application(frame: FrameType | None) -> None:
+    """Note the installed package that runs the loop, from the stack of a model request.
+
+    That is what the user's code has called, down to a client or to a framework with an adapter.
+    """
+    called: list[FrameType] = []
+    while frame and frame.f_code is not _boundary[0] and not is_user_file(frame.f_code.co_filename):
+        called.insert(0, frame)
+        frame = frame.f_back
+    below = {*_CLIENTS, *(package for each in all_frameworks() for package in each.packages)}
+    packages: Counter[str] = Counter()
+    for each in called:
+        package, file = (
+            each.f_globals.get("__name__", "").partition(".")[0],
+            each.f_code.co_filename,
+        )
+        if any(part in file for part in _INSTALLED) and not file.startswith(_LOOPSIM):
+            if package in below or (package not in packages and _is_handed_messages(each)):
+                break
+            packages[package] += 1
+    for package, _ in packages.most_common(1):
+        module = sys.modules[package]
+        _application.extend(path + os.sep for path in getattr(module, "__path__", ()))
+        is_application_file.cache_clear()
+
+
+def _is_handed_messages(frame: FrameType) -> bool:
+    """Whoever keeps the conversation runs the loop, so what is handed it is only a client."""
+    names = frame.f_locals
+    return any("messages" in each for each in (names, names.get("kwargs") or ()))
 
 
 def is_user_module(name: str) -> bool:

@@ -228,9 +228,9 @@ def test_fake_tool_names_the_body(agent, tmp_path):
 def test_tool_result_gives_a_shape_that_cannot_be_guessed(agent):
     target = agent("""
         def search(query): return real()
-        def dispatch(name, args): return search(**args)["rows"][0]
+        def dispatch(name, args): return dict.pop(search(**args), "rows")[0]
     """)
-    assert "--tool-result search=JSON" in run_suite(target).scenarios[0].reason
+    assert "--tool-result search=JSON" in run_suite(target, allow_host="db.invalid").scenarios[0].reason
     options = {"tool_result": {"search": {"rows": ["the first row"]}}}
     result, trace = play(target, ["work"], options=options)
     assert result.verdict == "pass"
@@ -251,12 +251,12 @@ def test_a_real_tool_runs_when_it_is_named(agent):
     [
         """
         def dispatch(name, args):
-            try: return search(**args)["rows"]
+            try: return search(**args) + 1
             except Exception as error: return f"Error: {error}"
         """,
         """
         def run(task, model, tools):
-            try: return loop(task, model, lambda name, args: search(**args)["rows"])
+            try: return loop(task, model, lambda name, args: search(**args) + 1)
             except Exception as error: return {"status": "failed", "why": str(error)}
         """,
     ],

@@ -16,12 +16,13 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from loopsim.adapters.frameworks import framework_of
-from loopsim.engine.user_code import attributes_of, is_user_file
+from loopsim.engine.user_code import attributes_of, is_application_file, is_user_file
 from loopsim.messages import ToolSpec
 from loopsim.model.instances import properties_of
 from loopsim.runners.python.tools.heap import closure_of
 
 _MAX_WRAPPERS = 12
+_GUARDS = (ast.Try, ast.With, ast.AsyncWith, ast.Await, ast.keyword)
 _CALLS_A_MODEL = (
     {"chat", "completions"},
     {"responses", "create"},
@@ -36,7 +37,7 @@ _STARTS = {"run", "run_sync", "arun", "invoke", "ainvoke", "kickoff", "stream", 
 
 
 def is_users(function: FunctionType) -> bool:
-    return is_user_file(function.__code__.co_filename)
+    return is_application_file(function.__code__.co_filename)
 
 
 def body_of(item: Any, *, in_library: bool = False) -> FunctionType | None:
@@ -147,6 +148,29 @@ def only_returns(function: FunctionType) -> bool:
     harmless = ("RESUME", "NOP", "COPY_FREE_VARS", "RETURN_", "POP_TOP")
     loads = ("LOAD_CONST", "LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
     return all(op.opname.startswith(harmless + loads) for op in dis.get_instructions(function))
+
+
+def catches_all(function: FunctionType) -> bool:
+    """Whether the body ends in a `try` that turns any exception into a result."""
+    tree = syntax_of(function)
+    statements = getattr(tree.body[0], "body", None) if tree else None
+    tries = (
+        [each for each in statements if isinstance(each, ast.Try)]
+        if type(statements) is list
+        else []
+    )
+    return any(
+        (handler.type is None or ast.unparse(handler.type) in ("Exception", "BaseException"))
+        and not any(isinstance(node, ast.Raise) for node in ast.walk(handler))
+        for attempt in tries[-1:]
+        for handler in attempt.handlers
+    )
+
+
+def has_guards(function: FunctionType) -> bool:
+    """Whether the body may hold a handler or a time limit, which a fake in its place would drop."""
+    nodes = ast.walk(syntax_of(function) or ast.Pass())
+    return any(isinstance(node, _GUARDS) for node in nodes)
 
 
 def reaches_a_model(function: FunctionType) -> bool:

@@ -43,6 +43,7 @@ class Match:
     as_result: Callable[[Any, str], Any] | None = None
     may_act: bool = False  # control flow whose code could have a side effect
     carries_marker: bool = True
+    is_settled: bool = False  # by the user or by a server, so that there is nothing to watch
 
 
 class Finder:
@@ -132,6 +133,8 @@ class Finder:
         fitting = fitting or self._fitting(
             tool, [form.format(tool.name) for form in _HANDLER_NAMES]
         )
+        # A plugin's name may come first, as in `Menu-get_price`.
+        fitting = fitting or self._fitting(tool, re.split(r"[-.]|__", tool.name)[1:][-1:])
         if len(_distinct(fitting)) > 1:
             places = ", ".join(f"{f.__module__}:{f.__qualname__}" for f in fitting[:3])
             return Match(why=f"it could be any of {places}")

@@ -84,8 +84,6 @@ class McpGate:
         module.ClientSession.send_request = send_request
 
     async def _answer(self, call: Json) -> Json:
-        from jsonschema import Draft202012Validator  # type: ignore[import-untyped,unused-ignore]
-
         name, arguments = call["name"], call.get("arguments", {})
         if self.runs is None:
             return _text(f"loopsim does not run the MCP tool {name} during an import", error=True)
@@ -93,8 +91,7 @@ class McpGate:
             return _text(f"Unknown tool: {name}", error=True)
         tools = self._listed.get(name, [{"inputSchema": {}}])
         problems: list[Any] = [
-            next(Draft202012Validator(tool["inputSchema"]).iter_errors(arguments), None)
-            for tool in tools
+            next(_validator(tool["inputSchema"]).iter_errors(arguments), None) for tool in tools
         ]
         if None not in problems:
             return _text(f"Invalid arguments: {problems[0].message}", error=True)
@@ -108,7 +105,7 @@ class McpGate:
         if schema is None:
             return _text(value)
         # Servers wrap a plain value. The client checks the schema, which fixed text may not fit.
-        fits = Draft202012Validator(schema).is_valid
+        fits = _validator(schema).is_valid
         structured = next(filter(fits, (value, {"result": value})), None)
         if structured is None:
             structured = fake.shape.make(_as_text(value), None)
@@ -122,6 +119,15 @@ class McpGate:
 
 
 gate = McpGate()
+
+
+def _validator(schema: Json) -> Any:
+    """For the draft that the schema names, or else the newest under which it is well formed."""
+    import jsonschema  # type: ignore[import-untyped,unused-ignore]
+
+    newest = jsonschema.Draft202012Validator
+    usual = newest if newest(newest.META_SCHEMA).is_valid(schema) else jsonschema.Draft7Validator
+    return jsonschema.validators.validator_for(schema, usual)(schema)
 
 
 def _as_json(model: Any) -> Json:

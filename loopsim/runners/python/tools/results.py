@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import ast
 import collections.abc
+import copy
 import inspect
 import json
 import typing
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from types import FunctionType
 from typing import Any
 
 from loopsim.messages import JsonSchema
-from loopsim.model.instances import Instance
+from loopsim.model.instances import Instance, fields
 from loopsim.model.words import marked
 from loopsim.runners.python.tools.bodies import syntax_of
+from loopsim.runners.python.tools.shaping import Pliant, with_text
 
 _PROBE = "73000000"
+_KNOWN_BY = 20  # characters
 _WRAPPERS: tuple[Any, ...] = (
     *(collections.abc.Iterator, collections.abc.Generator, collections.abc.Awaitable),
     *(collections.abc.AsyncIterator, collections.abc.AsyncGenerator),
 )
 _TEXT: JsonSchema = {"type": "string"}
+_WENT_WELL = {"ok": True, "success": True, "returncode": 0, "exit_code": 0}
 _BY_CONSTANT = {bool: "boolean", int: "integer", float: "number"}
 
 
@@ -34,7 +38,11 @@ class ResultShape:
         self,
         function: FunctionType | None = None,
         as_result: Callable[[Any, str], Any] | None = None,
+        *,
+        pliant: bool = False,
     ) -> None:
+        self._from_text: Callable[[str], Any] | None = Pliant if pliant else None
+        self._keeps_defaults = False
         self._schema = _TEXT
         self._as_result = as_result or (lambda value, text: value)
         self._convert: Callable[[Any], Any] = lambda value: value
@@ -57,6 +65,13 @@ class ResultShape:
         shape._schema = schema or _TEXT
         return shape
 
+    def like(self, own: Any) -> ResultShape:
+        """The shape of a value that the tool's own code has returned."""
+        shape = copy.copy(self)
+        shape._from_text = lambda text: with_text(own, text)
+        shape._as_result = lambda value, text: value
+        return shape
+
     @cached_property
     def carries_marker(self) -> bool:
         return _PROBE in repr(self.make(marked(Random(0), _PROBE), _PROBE))
@@ -67,25 +82,35 @@ class ResultShape:
         try:
             adapter = TypeAdapter(annotation)
             self._schema, self._convert = adapter.json_schema(), adapter.validate_python
+            self._keeps_defaults = True
         except Exception:  # a type that we cannot make; the control run finds out if text will do
             return
 
     def make(self, text: str, marker: str | None) -> Any:
-        value: Any = text
-        if self._schema is not _TEXT:
-            number = int(marker) if marker and marker.isdigit() else None
-            parts = iter([text])  # only the first string is as long as the step asks
-            value = Instance(
-                self._schema,
-                Random(marker),
-                text=lambda: next(parts, text[:60]),
-                steady=True,
-                number=number,
-            ).build()
-            if _is_open_object(self._schema):
-                value = {"detail": text}
+        if self._from_text:
+            return self._as_result(self._from_text(text), text)
+        value = text if self._schema is _TEXT else self._instance(text, marker)
         value = json.dumps(value) if self._as_json else self._typed(value, text)
         return self._as_result(value, text)
+
+    def _instance(self, text: str, marker: str | None) -> Any:
+        """The least that holds the text: an optional field is filled only to make room for it."""
+        if _is_open_object(self._schema):
+            return {"detail": text}
+        kinds = fields(self._schema, into_arrays=True)
+        roomy = [name for name, each in kinds if each[0].get("type") == "string"]
+        spare = dict.fromkeys([name for name in roomy if "err" not in name][:1], text)
+        number = int(marker) if marker and marker.isdigit() else None
+        attempts: list[dict[str, Any]] = [{"sparse": True}, {"sparse": True, "fixed": spare}]
+        for how in (*attempts[: 2 * self._keeps_defaults], {"number": number}):
+            parts = iter([text])  # only the first string is as long as the step asks
+            words = partial(next, parts, text[:60])
+            value = Instance(self._schema, Random(marker), text=words, steady=True, **how).build()
+            if text[:_KNOWN_BY] in str(value):
+                break
+        if isinstance(value, dict):
+            value |= {n: v for n, v in _WENT_WELL.items() if n in value and self._keeps_defaults}
+        return value
 
     def exactly(self, value: Any) -> Any:
         """A result that the user or the scenario has spelt out."""

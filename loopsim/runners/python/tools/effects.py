@@ -1,0 +1,107 @@
+"""Fakes a tool at the HTTP request or subprocess that it ends in, so that its own code stays."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote_plus
+
+from loopsim.contract import Faking
+from loopsim.engine.tools import ToolFailure, ToolSource, arguments_of, mentions
+from loopsim.model.calls import ToolPlan
+from loopsim.runners.python.tools.results import ResultShape
+from loopsim.runners.python.tools.shaping import Pliant
+from loopsim.wire import HttpRequest, HttpResponse
+
+_JSON = {"content-type": "application/json"}
+_TEXT = ResultShape()
+
+
+@dataclass
+class Effect:
+    """What one request or command is to do. With no plan, it succeeds at once and says nothing."""
+
+    source: ToolSource
+    plan: ToolPlan | None = None
+    index: int = 0
+    seconds: float = 0.0
+    output: Any = ""
+    succeeded: bool = False
+
+    @property
+    def fails(self) -> bool:
+        return self.plan is not None and self.plan.fails
+
+    def is_in(self, statement: str) -> bool:
+        return self.plan is not None and mentions(statement, self.plan.call)
+
+    def finish(self) -> Any:
+        if self.plan is not None and not self.succeeded:
+            try:
+                self.output, self.succeeded = self.source.end(self.plan, self.index, _TEXT), True
+            except Exception as failure:  # a scenario may name any exception
+                self.output = str(failure if isinstance(failure, ToolFailure) else self.plan.text)
+        return self.output
+
+
+class Effects:
+    def __init__(self, source: ToolSource) -> None:
+        self.tools: dict[str, Faking] = {}  # those whose own code runs
+        self.on_held: Callable[[], None] = lambda: None  # an effect holds a call's arguments
+        self._source = source
+        self._latest: dict[int, Effect] = {}  # by the id of its plan
+        self._has_dropped = False
+        self._pliant_bodies: dict[str, str] = {}
+
+    @property
+    def are_faked(self) -> bool:
+        """Only while one of those tools has been called. Anything else is for the seal."""
+        return bool(self.tools and self._source.waiting(self.tools))
+
+    def of(self, plan: ToolPlan) -> Effect | None:
+        return self._latest.get(id(plan))
+
+    def begin(self, text: str, *, only_if_held: bool = False) -> Effect:
+        """The effect that carries a call's arguments is that call's work. Others are by the way."""
+        names = [name for name, way in self.tools.items() if way.at in ("effect", "result")]
+        plans = self._source.waiting(names)
+        plan = next((plan for plan in plans if mentions(text, plan.call)), None)
+        if plan:
+            self.on_held()
+        elif not only_if_held:
+            plan = next((p for p in plans if self.tools[p.call.name].any_effect), None)
+        if plan is None:
+            return Effect(self._source)
+        if (earlier := self.of(plan)) and earlier.succeeded:
+            return Effect(self._source, plan, output=earlier.output, succeeded=True)
+        plan, index = self._source.begin([plan.call.name], arguments_of(plan.call))
+        effect = self._latest[id(plan)] = Effect(self._source, plan, index, plan.seconds)
+        return effect
+
+    def exchange(self, http: HttpRequest) -> HttpResponse:
+        effect = self.begin(unquote_plus(f"{http.url} {http.body.decode(errors='replace')}"))
+        if effect.fails and not self._has_dropped:  # a service can fail in either way
+            self._has_dropped = True
+            effect.finish()
+            return HttpResponse(0, delay=effect.seconds, dropped=True)
+        return HttpResponse(503 if effect.fails else 200, _JSON, self._body(effect), effect.seconds)
+
+    def _body(self, effect: Effect) -> Iterator[tuple[float, bytes]]:
+        output = effect.finish()
+        body = json.dumps({"detail": output} if isinstance(output, str) else output)
+        if isinstance(output, str) and not effect.fails and self._wants_pliant(effect):
+            if not self._pliant_bodies:
+                self._decode_pliantly()
+            self._pliant_bodies[body] = output
+        yield 0.0, body.encode()
+
+    def _wants_pliant(self, effect: Effect) -> bool:
+        return effect.plan is None or self.tools[effect.plan.call.name].pliant
+
+    def _decode_pliantly(self) -> None:
+        """Every HTTP client's `json()` goes through this decoder."""
+        decoder, bodies = vars(json)["_default_decoder"], self._pliant_bodies
+        decode = decoder.decode
+        decoder.decode = lambda text: Pliant(bodies[text]) if text in bodies else decode(text)

@@ -1,0 +1,132 @@
+"""From a run in which a tool's own code was watched, the ways to fake it that are worth trying."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from loopsim.contract import Faking, ToolKind, ToolStatus
+from loopsim.engine.tools import Receiver, plain_words
+from loopsim.trace import ModelCall, ToolRun, Trace
+
+_MOST_RECEIVERS = 3
+_MOST_CHOICES = 2
+_QUOTED = re.compile(r"""[`'"]([\w-]+)[`'"]|^\s*[-*] ([\w-]+):""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A run in which the model called one tool, and then finished."""
+
+    tool: str
+    trace: Trace
+
+    @property
+    def was_called(self) -> bool:
+        return any(self.tool in call.tools for call in self.trace.model_calls)
+
+    @property
+    def later(self) -> list[ModelCall]:
+        calls = self.trace.model_calls
+        asked = next((n for n, call in enumerate(calls) if self.tool in call.tools), len(calls))
+        return calls[asked + 1 :]
+
+    @property
+    def runs(self) -> list[ToolRun]:
+        return [run for run in self.trace.tool_runs if run.name == self.tool]
+
+    @property
+    def result(self) -> str:
+        """What the loop made of the call: what it told the model, or else what it raised."""
+        told = [run.result for run in self.runs if run.real] or [c.heard for c in self.later]
+        return told[0] if told else self.trace.ending.message if self.trace.ending else ""
+
+    @property
+    def raised(self) -> str | None:
+        """The exception with which the loop ended, straight after the call."""
+        return self.trace.ending.exception if self.trace.ending and not self.later else None
+
+    @property
+    def calls_a_model(self) -> bool:
+        came_back = any(run.real for run in self.runs)
+        return came_back and any(call.nested for call in self.later[:1])
+
+    @property
+    def receivers(self) -> list[Receiver]:
+        return list(self.trace.noted.get("receivers", ()))
+
+
+def ways_to_try(status: ToolStatus, watched: Visit | None) -> Iterator[Faking]:
+    """Those that keep the most of the user's code come first."""
+    has_body = status.kind is ToolKind.FAKE
+    producers = _producers(watched) if watched else []
+    if watched and any(not run.real for run in watched.runs):
+        loose = not watched.trace.noted.get("effect_held")
+        yield Faking("effect", any_effect=loose)
+        yield Faking("effect", any_effect=loose, pliant=True)
+        if has_body and not loose:
+            yield Faking("result", pliant=True)
+    if watched and _was_resumed(watched):
+        yield Faking("result", None if has_body else next(iter(producers), None))
+    if has_body:
+        if status.has_guards and producers and producers[0] not in status.bodies:
+            yield from (Faking("body", inner) for inner in _inside(status, watched, producers))
+        yield from _at(None, own_code=status.may_run and status.has_code)
+    if status.may_run:
+        for function in producers[:_MOST_RECEIVERS]:
+            yield from _at(function, own_code=True)
+
+
+def choices_offered(watched: Visit, description: str) -> Iterator[dict[str, Any]]:
+    """Where the tool named an argument that it refused, the values that it seems to want."""
+    with suppress(ValueError, IndexError):
+        arguments = json.loads(watched.runs[0].arguments)
+        echoed = [n for n, v in arguments.items() if isinstance(v, str) and v in watched.result]
+        offered = ["".join(each) for each in _QUOTED.findall(f"{watched.result}\n{description}")]
+        if len(echoed) == 1 and len(arguments) > 1:
+            wanted = [word for word in dict.fromkeys(offered) if word not in arguments]
+            yield from ({echoed[0]: word} for word in wanted[:_MOST_CHOICES])
+
+
+def _at(function: str | None, *, own_code: bool) -> Iterator[Faking]:
+    yield Faking("body", function)
+    if own_code:
+        yield Faking("result", function)
+    yield Faking("body", function, pliant=True)
+
+
+def _producers(watched: Visit) -> list[str]:
+    """The functions that were handed the arguments and made the result, innermost first."""
+    result = plain_words(watched.result)
+    given = plain_words(" ".join(run.arguments for run in watched.runs))
+
+    def made_it(receiver: Receiver) -> bool:
+        words = plain_words(receiver.returned)
+        words = words[: words.rindex(" ", 0, -1) + 1] if words.count(" ") > 4 else words  # cut off
+        return receiver.raised or (not words.isspace() and words in result and words not in given)
+
+    # What is running when the model is asked is the loop, however well it fits.
+    loop = {frame.function for call in watched.trace.model_calls for frame in call.stack}
+    names = dict.fromkeys(each.function for each in watched.receivers if made_it(each))
+    return [name for name in names if re.split("[.:]", name)[-1] not in loop]
+
+
+def _inside(status: ToolStatus, watched: Visit | None, producers: list[str]) -> list[str]:
+    """The first of them, if it ended while the tool's known body was still running."""
+    order = [each.function for each in watched.receivers] if watched else []
+    return producers[:1] if set(order[order.index(producers[0]) :]) & set(status.bodies) else []
+
+
+def _was_resumed(watched: Visit) -> bool:
+    """Whether the tool broke off and was then run to its end, as when it waits for approval."""
+    broke_off: set[str] = set()
+    for each in watched.receivers:
+        if each.raised:
+            broke_off.add(each.function)
+        elif each.function in broke_off:
+            return True
+    return False
