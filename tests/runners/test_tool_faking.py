@@ -228,9 +228,12 @@ def test_fake_tool_names_the_body(agent, tmp_path):
 def test_tool_result_gives_a_shape_that_cannot_be_guessed(agent):
     target = agent("""
         def search(query): return real()
-        def dispatch(name, args): return dict.pop(search(**args), "rows")[0]
+        def dispatch(name, args): return dict.get(search(**args), "rows")[0]
     """)
-    assert "--tool-result search=JSON" in run_suite(target, allow_host="db.invalid").scenarios[0].reason
+    assert (
+        "--tool-result search=JSON"
+        in run_suite(target, allow_host="db.invalid").scenarios[0].reason
+    )
     options = {"tool_result": {"search": {"rows": ["the first row"]}}}
     result, trace = play(target, ["work"], options=options)
     assert result.verdict == "pass"

@@ -60,13 +60,24 @@ class Effects:
         """Only while one of those tools has been called. Anything else is for the seal."""
         return bool(self.tools and self._source.waiting(self.tools))
 
+    def may_be_work(self, command: str, *, reads_input: bool) -> bool:
+        """Whether a new process may be what a call ends in. Any other can really run, sealed."""
+        return any(
+            reads_input or self.tools[plan.call.name].any_effect or mentions(command, plan.call)
+            for plan in self._plans
+        )
+
+    @property
+    def _plans(self) -> list[ToolPlan]:
+        names = [name for name, way in self.tools.items() if way.at in ("effect", "result")]
+        return self._source.waiting(names)
+
     def of(self, plan: ToolPlan) -> Effect | None:
         return self._latest.get(id(plan))
 
     def begin(self, text: str, *, only_if_held: bool = False) -> Effect:
         """The effect that carries a call's arguments is that call's work. Others are by the way."""
-        names = [name for name, way in self.tools.items() if way.at in ("effect", "result")]
-        plans = self._source.waiting(names)
+        plans = self._plans
         plan = next((plan for plan in plans if mentions(text, plan.call)), None)
         if plan:
             self.on_held()

@@ -9,7 +9,6 @@ from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from loopsim import world
 from loopsim.adapters.target import Location, Method
 from loopsim.contract import Faking, ToolKind, ToolStatus
 from loopsim.engine.tools import ToolSource
@@ -36,6 +35,7 @@ from loopsim.runners.python.tools.results import ResultShape
 from loopsim.runners.python.tools.watching import Watch, functions_named
 from loopsim.runners.python.transports.backend import route
 from loopsim.wire import HttpRequest, HttpResponse
+from loopsim.world import sealed_by_kernel
 
 if TYPE_CHECKING:
     from loopsim.engine.engine import Engine
@@ -88,15 +88,12 @@ class ToolFaker:
         self._may_run = False
         mcp.gate.runs = self.runs
 
-    def attach(self, engine: Engine[Any], *, live: bool) -> None:
+    def attach(self, engine: Engine[Any]) -> None:
         """Route HTTP to the run, and swap what `--fake-tool` names: it may be called at once."""
-        options, job = self._options, engine.job
+        job = engine.job
         route.backend = _Backend(engine.replies, self._effects)
-        is_opened = options.allow_host or options.allow_write or options.allow_exec
         is_replay = job.replies is not None and not job.playbook.tools
-        self._may_run = getattr(world, "sealed_by_kernel", bool)() and not (
-            live or is_opened or is_replay
-        )
+        self._may_run = sealed_by_kernel() and not is_replay
         self._learnt = job.playbook.tools
         if self._may_run and job.watched_tool:
             self._watch = Watch(job.watched_tool, self.runs, engine.recorder.emit)

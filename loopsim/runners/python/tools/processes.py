@@ -32,7 +32,7 @@ def fake_subprocesses(effects: Effects) -> None:
     real_execute, real_transport = popen._execute_child, loop._make_subprocess_transport
 
     def execute(process: Any, *args: Any) -> None:
-        if not effects.are_faked:
+        if not effects.may_be_work(_script(args[0]), reads_input=process.stdin is not None):
             real_execute(process, *args)
             return
         pipes = args[10:16]
@@ -40,7 +40,7 @@ def fake_subprocesses(effects: Effects) -> None:
         process._close_pipe_fds(*pipes)
 
     async def make_transport(self: Any, *args: Any, **options: Any) -> Any:
-        if not effects.are_faked:
+        if not effects.may_be_work(_script(args[1]), reads_input=args[3] == subprocess.PIPE):
             return await real_transport(self, *args, **options)
         kind, ready = vars(asyncio.unix_events)["_UnixSubprocessTransport"], self.create_future()
         transport = kind(self, *args, waiter=ready, **options)
@@ -53,6 +53,10 @@ def fake_subprocesses(effects: Effects) -> None:
     os.kill = _for_children(os.kill, lambda child, number: child.send_signal(number))
     os.killpg = _for_children(os.killpg, lambda child, number: child.send_signal(number))
     os.getpgid = _for_children(os.getpgid, lambda child: child.pid)
+
+
+def _script(words: Any) -> str:
+    return "\n".join(map(str, words if isinstance(words, list | tuple) else [words]))
 
 
 def _for_children(real: Callable[..., Any], fake: Callable[..., Any]) -> Callable[..., Any]:
@@ -97,8 +101,7 @@ class _Child:
         return tuple(pipe and pipe.read() for pipe in (process.stdout, process.stderr))
 
     def _live(self) -> None:
-        words = self._process.args
-        script = "\n".join(map(str, words if isinstance(words, list | tuple) else [words]))
+        script = _script(self._process.args)
         effect = self._effects.begin(script, only_if_held=self._stdin >= 0)
         if effect.plan is None and self._stdin >= 0:
             if self._serve_input():
