@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Iterator
-from typing import Protocol
+from contextvars import ContextVar
+from typing import NoReturn, Protocol
 
 from loopsim.runners.python.clock.scheduler import FOREVER
 from loopsim.wire import HttpRequest, HttpResponse
@@ -19,13 +20,26 @@ class Backend(Protocol):
     def exchange(self, http: HttpRequest) -> HttpResponse: ...
 
 
+class Gate(Protocol):
+    """The seal, as far as connections go."""
+
+    def allows(self, host: str, port: int) -> bool: ...
+
+    def refuse_connection(
+        self, host: str, port: int, path: str = "", transport: str = ""
+    ) -> NoReturn: ...
+
+
 class Route:
     backend: Backend
+    gate: Gate
     reads = 0  # pieces that the loop has taken, which shows that it is not spinning
     blocks = False  # `exchange` waits for a real server
 
 
 route = Route()
+# Of a request that the backend has declined, so that it is refused as it connects, and not later.
+unhandled_path: ContextVar[str | None] = ContextVar("unhandled_path", default=None)
 
 
 def in_pieces(data: bytes) -> Iterator[bytes]:

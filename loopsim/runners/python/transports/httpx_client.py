@@ -3,12 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from loopsim.runners.python.transports.backend import apause, in_pieces, pause, route
+from loopsim.runners.python.transports.backend import (
+    apause,
+    in_pieces,
+    pause,
+    route,
+    unhandled_path,
+)
 from loopsim.wire import HttpRequest, HttpResponse
 
 _DROPPED = "Server disconnected without sending a response."
+
+
+@contextmanager
+def _declined(request: Any) -> Iterator[None]:
+    token = unhandled_path.set(request.url.path)
+    try:
+        yield
+    finally:
+        unhandled_path.reset(token)
 
 
 def patch(httpx: Any) -> None:
@@ -50,7 +66,8 @@ def patch(httpx: Any) -> None:
     def handle_request(self: Any, request: Any) -> Any:
         url = str(request.url)
         if not route.backend.handles(request.method, url):
-            return real_send(self, request)
+            with _declined(request):
+                return real_send(self, request)
         response, timeout = ask(request, url, request.read())
         check(pause(response.delay, timeout))
         return reply(response, timeout)
@@ -58,7 +75,8 @@ def patch(httpx: Any) -> None:
     async def handle_async_request(self: Any, request: Any) -> Any:
         url = str(request.url)
         if not route.backend.handles(request.method, url):
-            return await real_asend(self, request)
+            with _declined(request):
+                return await real_asend(self, request)
         response, timeout = ask(request, url, await request.aread())
         check(await apause(response.delay, timeout))
         return reply(response, timeout)
