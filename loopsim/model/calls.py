@@ -58,12 +58,15 @@ class CallPlanner:
         match step.tool:
             case "$unknown":
                 # A loop may dispatch on any name that it is given, so all must be known to be safe.
-                unsafe = speaker.tools_of(ToolKind.REAL, ToolKind.UNCALLABLE)
+                unfaked = speaker.tools_of(ToolKind.REAL, ToolKind.UNCALLABLE)
+                unsafe = [tool for tool in unfaked if not speaker.statuses[tool.name].may_run]
                 return ToolSpec(UNKNOWN_TOOL) if pool and not unsafe else None
             case "$handoff":
                 pool = handoff_tools(speaker.request.tools, speaker.statuses) or pool
             case "$delegate":
-                pool = speaker.tools_of(ToolKind.DELEGATE, ToolKind.REAL) or pool
+                pool = (
+                    speaker.tools_of(ToolKind.DELEGATE) or speaker.tools_of(ToolKind.REAL) or pool
+                )
             case str(name):
                 offered = speaker.tools_of(*set(ToolKind) - {ToolKind.UNCALLABLE})
                 return next((tool for tool in offered if tool.name == name), None)

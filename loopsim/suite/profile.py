@@ -67,6 +67,7 @@ class Profile:
 
     def has(self, need: Need) -> bool:
         kinds = {status.kind for status in self.tools.values()}
+        asked_for = {status.kind for status in self.tools.values() if not status.may_run}
         roles = self.roles.values()
         match need:
             case "loop":
@@ -76,7 +77,7 @@ class Profile:
             case "fake-tools":
                 return any(role.tools[name].kind is ToolKind.FAKE for role, name in self.workers())
             case "only-fake-tools":
-                return kinds.isdisjoint({ToolKind.REAL, ToolKind.UNCALLABLE})
+                return asked_for.isdisjoint({ToolKind.REAL, ToolKind.UNCALLABLE})
             case "parallel-calls":
                 return not all(role.one_call_a_reply for role, _ in self.workers())
             case "cycle":
@@ -96,7 +97,7 @@ class Profile:
             case "handoff":
                 return any(handoff_tools(role.request.tools, role.tools) for role in roles)
             case "delegate":
-                return not kinds.isdisjoint({ToolKind.DELEGATE, ToolKind.REAL})
+                return ToolKind.DELEGATE in kinds or ToolKind.REAL in asked_for
             case "review":
                 asks = any(_REVIEWS.search(prompt_text(role.request)) for role in roles)
                 return asks and self.has("cycle")

@@ -89,11 +89,13 @@ class Execution:
         self._origin_ns = scheduler.now_ns
         scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
         engine = Engine(self._job, setup.options, recorder, partial(ToolFaker, setup.options))
-        faker, route.backend = engine.host, engine.replies
+        faker = engine.host
         recorder.on_step = self._on_step
-        faker.fake_named_tools()
+        faker.attach(engine)
         if not process.script:
-            launch = Launch(process.target, setup.options.task, setup.options.arg)
+            launch = Launch(
+                process.target, setup.options.task, setup.options.arg, setup.options.endpoint
+            )
             self._starter = Starter(launch, DirectModel(engine.replies), direct_tools(faker))
             code = getattr(inspect.unwrap(self._starter.function or print), "__code__", None)
             where = code and Frame(code.co_filename, code.co_firstlineno, code.co_name)
@@ -107,7 +109,9 @@ class Execution:
         if self._starter:
             return self._starter.start()
         assert self._process.script
-        run_script(self._process.script, setup.options.task, setup.options.arg)
+        run_script(
+            self._process.script, setup.options.task, setup.options.arg, setup.options.script
+        )
         raise SystemExit(0)
 
     def _consume(self, result: Any) -> Any:

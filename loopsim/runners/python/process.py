@@ -156,7 +156,11 @@ class Process:
 
 def raised_at(error: BaseException) -> Frame | None:
     frames = traceback.walk_tb(error.__traceback__)
-    own = [(f.f_code, line) for f, line in frames if user_code.is_user_file(f.f_code.co_filename)]
+    own = [
+        (f.f_code, line)
+        for f, line in frames
+        if user_code.is_application_file(f.f_code.co_filename)
+    ]
     return Frame(own[-1][0].co_filename, own[-1][1], own[-1][0].co_name) if own else None
 
 
