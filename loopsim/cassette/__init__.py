@@ -1,7 +1,7 @@
 """Cassettes: recording a real run, replaying it, and inspecting recorded traffic."""
 
 from loopsim.cassette.inspection import Summary, inspect
-from loopsim.cassette.load import load_cassette
+from loopsim.cassette.load import load_all, load_cassette
 from loopsim.cassette.matcher import Divergence, Matcher
 from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
 from loopsim.cassette.real_run import Recorded, record
@@ -22,6 +22,7 @@ __all__ = [
     "Summary",
     "ToolResult",
     "inspect",
+    "load_all",
     "load_cassette",
     "record",
     "replay",

@@ -1,4 +1,4 @@
-"""Reading cassettes: loopsim's own, and the layouts that vcrpy and its users write."""
+"""Reading a file: loopsim's cassettes, the layouts that vcrpy writes, or a trace export."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import yaml
+from pydantic_core import from_json
 
 from loopsim.cassette.compression import MAX_BYTES, decompress
 from loopsim.cassette.delta import Edit, StoredBody
@@ -29,11 +30,17 @@ from loopsim.cassette.model import (
     Unanswered,
 )
 from loopsim.safe_yaml import Loader, YamlLimitError, load_yaml
+from loopsim.units import counted
 from loopsim.wire.jsontext import SHAPE_ERRORS, Json
 
 MAX_NODES = 2_000_000
 _TIMES = ("started", "seconds")
 _STILL_RECORDING = re.compile(r"^  entries: null$", re.M)
+_CASSETTE_KEYS = ("interactions", "requests", "loopsim")
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+_HALF_A_CHARACTER = re.compile(r"(\\)ud[89ab]\w\w(?!\\ud[c-f])", re.I)
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")  # as Windows PowerShell saves a command's output
+_LISTED = 20
 
 
 class _Loader(Loader):
@@ -54,15 +61,34 @@ for _tag, _construct in {
 
 
 def load_cassette(path: str | os.PathLike[str]) -> Cassette:
-    """Raises `CassetteError`, naming the cause, for anything but a whole cassette.
+    """A cassette, or a trace export. `FILE#2` and `FILE#ID` pick one of an export's traces.
+
+    Raises `CassetteError`, naming the cause, for anything else.
+    """
+    first, *others = found = load_all(path)
+    if others:
+        rows = [
+            f"\n  #{number}  {each.id}  {counted(len(each.turns), 'model call')}"
+            for number, each in enumerate(found[:_LISTED], 1)
+        ]
+        raise CassetteError(
+            f"{path} holds {len(found):,} traces. Name one by its number or id, as in "
+            f"'{path}#1':{''.join(rows)}" + "\n  ..." * (len(found) > _LISTED)
+        )
+    return first
+
+
+def load_all(path: str | os.PathLike[str]) -> list[Cassette]:
+    """Every run in a file.
 
     The file, its decompressed text and its decompressed bodies may each come to 128 MiB. YAML may
     hold 2,000,000 values with aliases expanded, nested 100 deep.
     """
+    file, wanted = split_name(path)
     was_collecting = gc.isenabled()
     gc.disable()  # parsing makes no cycles, and looking for them would double the time
     try:
-        return _cassette(_document(_text(Path(path))))
+        found = _runs(_text(file))
     except OSError as error:
         raise CassetteError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
@@ -70,6 +96,19 @@ def load_cassette(path: str | os.PathLike[str]) -> Cassette:
     finally:
         if was_collecting:
             gc.enable()
+    if wanted:
+        numbered = [each for number, each in enumerate(found, 1) if str(number) == wanted]
+        found = numbered or [each for each in found if each.id.startswith(wanted)]
+        if not found:
+            raise CassetteError(f"{file} has no trace {wanted}; `loopsim inspect` lists them.")
+    return found
+
+
+def split_name(path: str | os.PathLike[str]) -> tuple[Path, str]:
+    """The file, and the trace that is named after a `#`."""
+    file, mark, wanted = os.fspath(path).rpartition("#")
+    is_pick = mark and os.path.isfile(file) and not os.path.exists(path)
+    return (Path(file), wanted) if is_pick else (Path(path), "")
 
 
 def _text(path: Path) -> str:
@@ -81,26 +120,43 @@ def _text(path: Path) -> str:
     if _STILL_RECORDING.search(data[:300].decode("latin-1")):
         data = data.rpartition(f"\n{ENTRY_END}".encode())[0] or data
     try:
-        return data.decode("utf-8-sig")
+        return data.decode("utf-16" if data.startswith(_UTF_16) else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"it is truncated, or not UTF-8 text (byte {error.start})") from None
 
 
-def _document(text: str) -> Any:
-    if not text.strip():
+def _runs(text: str) -> list[Cassette]:
+    if not text or text.isspace():
         raise ValueError("the file is empty")
     try:
-        if text.lstrip().startswith("{"):
-            return json.loads(text)
-        return load_yaml(text, max_nodes=MAX_NODES, loader=_Loader)
+        is_json = text.lstrip().startswith(("{", "["))
+        rows = _json(text) if is_json else [load_yaml(text, max_nodes=MAX_NODES, loader=_Loader)]
     except (YamlLimitError, RecursionError) as error:
         raise ValueError(f"it is past a limit: {error}") from error
     except (yaml.YAMLError, json.JSONDecodeError) as error:
         raise ValueError(f"it is truncated, or is not plain YAML or JSON: {error}") from error
+    if len(rows) == 1 and isinstance(rows[0], list):
+        rows = rows[0]
+    elif isinstance(rows[0], dict) and not rows[0].keys().isdisjoint(_CASSETTE_KEYS):
+        return [_cassette(rows[0])]
+    from loopsim.cassette.imports import import_runs
+
+    return import_runs(rows)
 
 
-def _interactions(document: Any) -> list[Any]:
-    fields = document if isinstance(document, dict) else {}
+def _json(text: str) -> list[Any]:
+    """One document, or several in a row: JSON Lines, or what a console exporter prints."""
+    with suppress(ValueError, TypeError):
+        return [from_json(text)]
+    text = _HALF_A_CHARACTER.sub(r"\1ufffd", text)  # JavaScript cuts text between the halves
+    documents, position, decoder = [], 0, json.JSONDecoder()
+    while start := _NOT_SPACE.search(text, position):
+        document, position = decoder.raw_decode(text, start.start())
+        documents.append(document)
+    return documents
+
+
+def _interactions(fields: Json) -> list[Any]:
     if "interactions" in fields:
         interactions = fields["interactions"]
         if "version" not in fields:
@@ -113,7 +169,7 @@ def _interactions(document: Any) -> list[Any]:
             {"request": q, "response": a} for q, a in zip(requests, responses, strict=True)
         ]
     else:
-        raise ValueError("it is not a vcrpy cassette: it has no `interactions`")
+        raise ValueError("it is truncated: it has no `interactions`")
     if not interactions or not isinstance(interactions, list):
         raise ValueError("it is empty: `interactions` lists nothing")
     return interactions
@@ -160,7 +216,8 @@ def _run_facts(run: Any) -> RunFacts | None:
         return None
     try:
         tools = tuple(map(str, run["fake_tools"]))
-        return RunFacts(str(run["task"]), dict(run["arg"]), int(run["seed"]), tools)
+        options = dict(run.get("options", {}))
+        return RunFacts(str(run["task"]), dict(run["arg"]), int(run["seed"]), tools, options)
     except (*SHAPE_ERRORS, OverflowError) as error:
         raise ValueError(f"its `run` entry is malformed: {error}") from error
 
@@ -207,6 +264,7 @@ def _tool_result(entry: Json) -> ToolResult:
         *_times(entry),
         form=_one_of(entry, "form", Form) or "text",
         type=entry.get("type") and str(entry["type"]),
+        error_args=entry.get("error_args") and str(entry["error_args"]),
     )
 
 

@@ -48,6 +48,14 @@ class Matcher:
     a time. Hosts, keys and other headers are not compared.
     """
 
+    def __new__(cls, cassette: Cassette, *_: Any, **__: Any) -> Matcher:
+        """So that whoever holds a cassette need not ask whether it was imported."""
+        if not cassette.imported:
+            return super().__new__(cls)
+        from loopsim.cassette.imports.matcher import ImportMatcher
+
+        return super().__new__(ImportMatcher)
+
     def __init__(
         self, cassette: Cassette, scrubber: Scrubber | None = None, drawn: Iterable[bytes] = ()
     ) -> None:
@@ -63,6 +71,7 @@ class Matcher:
             (self._calls if find_api(exchange.method, exchange.url) else self._others)[index] = None
             self._by_size[exchange.request_body.size].append(index)
         self._total = len(self._calls)
+        self.last_matched = -1  # the index of the exchange
         self._in_order = _one_at_a_time([self._exchanges[index] for index in self._calls])
         self._agreed: deque[tuple[Seam, Seam]] = deque(maxlen=_CANDIDATES)
 
@@ -77,6 +86,7 @@ class Matcher:
             recorded = self._exchanges[index].request_body.read()
             if self._same_body(recorded, request.body, api.history_key if api else ""):
                 del pending[index]
+                self.last_matched = index
                 return self._exchanges[index]
         self._scrubber.learn_from(request, {})
         return self._divergence(request, pending, tried)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from loopsim.cassette.delta import StoredBody
 from loopsim.errors import UsageError
+from loopsim.messages import Failure, Message, Reply, Request
 from loopsim.wire import HttpRequest
 
 FORMAT_VERSION = 1
@@ -17,6 +18,12 @@ ENTRY_END = "#-\n"
 Unanswered = Literal["timeout", "dropped"]
 # How a tool's result is written down. fake: the text from which a fake tool built it.
 Form = Literal["text", "python", "json", "fake", "unfinished"]
+NO_CONTENT = (
+    "The export holds no message content. To include it, set "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY for OpenTelemetry, or unset "
+    "OPENINFERENCE_HIDE_INPUTS, LANGSMITH_HIDE_INPUTS and their _OUTPUTS twins, or turn on your "
+    "framework's option to trace content."
+)
 
 
 class CassetteError(UsageError):
@@ -54,6 +61,24 @@ class ToolResult:
     seconds: float | None = None
     form: Form = "text"
     type: str | None = None  # module:name of the error's class, or of the result's
+    error_args: str | None = None  # as JSON, where the error carries data and not a message
+
+
+@dataclass(slots=True)
+class Turn:
+    """One model call in no provider's dialect, whether it was recorded or imported."""
+
+    request: Request  # of its history, only the opening, the last reply and what followed that
+    reply: Reply
+    failure: Failure | None = None
+    started: float | None = None
+    seconds: float | None = None
+    unanswered: Unanswered | None = None
+    # What came back for each tool call or, where there is none, for the reply itself.
+    answers: list[Message | None] = field(default_factory=list)
+    api: str = ""
+    url: str | None = None
+    label: str = ""  # the provider's own word for why the turn ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +89,14 @@ class RunFacts:
     arg: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     fake_tools: Sequence[str] = ()  # the names given to --fake-tool
+    # What else decides the run, such as --real-tool, for `record --update`.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def start(self) -> dict[str, Any]:
+        """The options that a replay takes over. None of them opens the seal."""
+        own = {name: self.options[name] for name in ("env", "endpoint") if name in self.options}
+        return {"task": self.task, "arg": self.arg, "seed": self.seed, **own}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,3 +108,7 @@ class Cassette:
     interrupted: bool = False  # the recording was cut short, so the run may have gone further
     run: RunFacts | None = None
     ending: str | None = None  # such as "returned" or "raised TimeoutError"
+    imported: str | None = None  # the format of the export that it came from
+    id: str = ""  # of the trace in that export
+    turns: Sequence[Turn] = ()  # all that an import holds; its exchanges are made from these
+    has_content: bool = True  # False if the export left the messages out

@@ -17,7 +17,6 @@ from typing import Any
 from loopsim.cassette.model import ToolResult
 from loopsim.cassette.values import plain_arguments, with_error, with_value
 from loopsim.messages import ToolSpec
-from loopsim.runners.python.tools.bodies import reaches_a_model
 from loopsim.runners.python.tools.finder import Finder
 
 _YIELDS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
@@ -36,7 +35,6 @@ class RealTools:
         self._now = now
         self._on_result = on_result
         self._names: dict[CodeType, str] = {}
-        self._agents: set[str] = set()
         self._running: dict[FrameType, _Running] = {}
         self._loop_threads: set[int] = set()
 
@@ -49,14 +47,12 @@ class RealTools:
         for body in Finder().find(tool).bodies:
             if not body.__code__.co_flags & _YIELDS:
                 self._names[body.__code__] = tool.name
-                self._agents |= {tool.name} if reaches_a_model(body) else set()
 
     def current(self) -> str | None:
         """The tool on whose behalf this code runs, perhaps in a thread that the tool started."""
         name, thread = _inside.get(), threading.get_ident()
         if name is None and thread not in self._loop_threads:
-            running = (run.result.name for run in list(self._running.values()))
-            name = next((each for each in running if each in self._agents), None)
+            name = next((run.result.name for run in list(self._running.values())), None)
         if name is None:
             self._loop_threads.add(thread)
         return name

@@ -85,8 +85,7 @@ class Recording(TrafficSource):
         assert isinstance(engine.tools, RecordedTools)
         self._tools, real_tools = engine.tools, engine.options.real_tool
         self._tools.on_result = self._note_fake_tool
-        with self._writing():
-            self._writer = open_writer(scrubber=self._scrubber)
+        self._writer = open_writer(scrubber=self._scrubber)
         self._environ: dict[str, str] = {}
         self._max_dollars = max_dollars
         self._dollars = 0.0
@@ -217,7 +216,7 @@ class Recording(TrafficSource):
                 within=sent.within,
             )
         )
-        # A provider that was never reached is no reason to make, or to overwrite, a cassette.
+        # A provider that was never reached is no reason to make a cassette.
         if self._stored or how != "dropped":
             with self._writing():
                 self._learn_environment()

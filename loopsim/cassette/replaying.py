@@ -15,14 +15,14 @@ from typing import Any, NoReturn
 
 from loopsim.cassette.delta import StoredBody
 from loopsim.cassette.matcher import Divergence, Matcher
-from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult
+from loopsim.cassette.model import Cassette, CassetteError, Exchange, ToolResult, Turn
 from loopsim.cassette.traffic import TrafficSource, describe_ending
+from loopsim.cassette.turns import turns_of
 from loopsim.cassette.values import error_of, plain_arguments, value_of
 from loopsim.contract import ToolKind
 from loopsim.engine.engine import Engine
 from loopsim.engine.recorder import Recorder
 from loopsim.engine.tools import Shape, ToolSource
-from loopsim.history import answers_to, since_last_reply
 from loopsim.messages import Message, Reply, ToolCall
 from loopsim.model.calls import ToolPlan
 from loopsim.model.script import TIMEOUT_SHARE
@@ -40,6 +40,8 @@ _RESULTS_SEARCHED = 256
 def playable(cassette: Cassette) -> Cassette:
     """The exchanges as they were sent, without those of real tools, which do not run again."""
     own = [exchange for exchange in cassette.exchanges if not exchange.within]
+    if cassette.imported:
+        return cassette
     return replace(cassette, exchanges=sorted(own, key=lambda exchange: exchange.started or 0))
 
 
@@ -114,7 +116,6 @@ class Replaying(TrafficSource):
                 reader = api.read_body(found.status, found.headers, found.body)
                 asked, now = self._decoded(http, found, reader.reply()), self._recorder.now()
                 index, _, called = self._note_call(asked, reader, found.status, now)
-                calls = [call for call, _ in called]
                 for position, (call, status) in reversed(list(enumerate(called))):
                     if status.kind is ToolKind.UNCALLABLE:
                         self._recorder.give_up(
@@ -122,7 +123,7 @@ class Replaying(TrafficSource):
                             f"faked: {status.why}."
                         )
                     if call.name not in self._tools.recorded:
-                        result = self._result_on_the_wire(found, calls, position)
+                        result = self._result_on_the_wire(call, position)
                         self._tools.results[call.name].insert(0, result)
             return self._response(found, http.timeout, index)
 
@@ -166,30 +167,23 @@ class Replaying(TrafficSource):
 
     # Tools
 
-    def _result_on_the_wire(
-        self, exchange: Exchange, calls: list[ToolCall], position: int
-    ) -> ToolResult:
+    def _result_on_the_wire(self, call: ToolCall, position: int) -> ToolResult:
         """For a cassette that holds no tool results: what the loop told the model next."""
-        call, later = calls[position], self._sent_after(exchange)
-        by_id = (m for news in later for m in news if call.id and m.call_id == call.id)
-        answer = next(by_id, None) or answers_to(calls, later[0] if later else [])[position]
-        text = answer.text if answer else ""
-        if answer and (answer.is_error or answer.role == "user"):
-            text = _LABEL.sub("", text)
-        return ToolResult(call.name, call.arguments, text, bool(answer and answer.is_error))
-
-    def _sent_after(self, exchange: Exchange) -> list[list[Message]]:
-        return list(self._news.values())[list(self._news).index(id(exchange)) + 1 :]
+        turn = self._turns[self._matcher.last_matched]
+        ids = [each.id for each in turn.reply.tool_calls]
+        position = ids.index(call.id) if call.id and ids.count(call.id) == 1 else position
+        answer = turn.answers[min(position, len(turn.answers) - 1)] or Message("tool")
+        is_labelled = answer.is_error or answer.role == "user"
+        text = _LABEL.sub("", answer.text) if is_labelled else answer.text
+        # An export does not say what was raised, and a loop may survive only some exceptions.
+        raises = answer.is_error and not self._cassette.imported
+        return ToolResult(call.name, call.arguments, text, raises)
 
     @cached_property
-    def _news(self) -> dict[int, list[Message]]:
-        """The messages that follow the model's last turn in each request."""
-        provider, news = Provider(), {}
-        for exchange in self._cassette.exchanges:
-            if find_api(exchange.method, exchange.url):
-                messages = provider.accept(exchange.request).request.messages
-                news[id(exchange)] = since_last_reply(messages)
-        return news
+    def _turns(self) -> dict[int, Turn]:
+        """By the index of their exchanges."""
+        calls = (n for n, e in enumerate(self._cassette.exchanges) if find_api(e.method, e.url))
+        return dict(zip(calls, turns_of(self._cassette), strict=True))
 
     def conclude(self, ending: Ending | None) -> dict[str, Any]:
         found, recorded = self._matcher.finish() if ending else None, self._cassette.ending

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,14 +15,14 @@ from loopsim.cassette.matcher import Divergence
 from loopsim.cassette.model import Cassette, CassetteError
 from loopsim.cassette.replaying import ReplayedTools, Replaying, playable
 from loopsim.cassette.scrub import Scrubber
+from loopsim.cassette.turns import turns_of
 from loopsim.engine.job import Job
 from loopsim.errors import UsageError
-from loopsim.options import DEFAULT_TASK, Options
+from loopsim.options import DEFAULT_TASK, FLAGS, Options
 from loopsim.runners.python.runner import PythonRunner
 from loopsim.runners.python.setup import Setup
 from loopsim.suite.jobs import finite
 from loopsim.trace import Ceilings, Trace
-from loopsim.wire import Provider, find_api
 
 UNLIMITED = 10**12
 File = str | os.PathLike[str]
@@ -35,9 +35,9 @@ class Replay:
     cassette: Cassette
 
 
-def replay(file: File, target: Any, options: Options | None = None) -> Replay:
+def replay(file: File | Cassette, target: Any, options: Options | None = None) -> Replay:
     """Run the target against the cassette, offline. Raises `UsageError` if it cannot be run."""
-    cassette = load_cassette(file)
+    cassette = file if isinstance(file, Cassette) else load_cassette(file)
     options = as_recorded(cassette, options or Options())
     # The calendar starts where the recording's did, so that today is the same day.
     starts_at = cassette.recorded_at.timestamp() if cassette.recorded_at else None
@@ -61,16 +61,24 @@ def replay(file: File, target: Any, options: Options | None = None) -> Replay:
 
 
 def as_recorded(cassette: Cassette, options: Options) -> Options:
-    """The options, with the recorded task, arguments and seed where none are given."""
-    if run := cassette.run:
-        if missing := sorted(set(run.fake_tools) - options.fake_tool.keys()):
-            flags = " ".join(f"--fake-tool {name}=module:function" for name in missing)
-            raise UsageError(f"The recording was made with {flags}. Pass that again.")
-        task = run.task
-        options = replace(options, arg={**run.arg, **options.arg}, seed=options.seed or run.seed)
-    else:
-        task = _first_prompt(cassette)
-    return replace(options, task=task) if options.task == DEFAULT_TASK else options
+    """The options, with those that started the recorded run where none are given."""
+    if (run := cassette.run) is None:
+        return with_defaults(options, {"task": _first_prompt(cassette)})
+    if missing := sorted(set(run.fake_tools) - options.fake_tool.keys()):
+        flags = " ".join(f"--fake-tool {name}=module:function" for name in missing)
+        raise UsageError(f"The recording was made with {flags}. Pass that again.")
+    return with_defaults(options, run.start)
+
+
+def with_defaults(options: Options, stored: Mapping[str, Any]) -> Options:
+    """An option that is still at its default takes the stored value. Tables combine."""
+    values: dict[str, Any] = {}
+    for name, value in stored.items():
+        if isinstance(given := getattr(options, name), Mapping):
+            values[name] = {**value, **given}
+        elif given == FLAGS[name].default:
+            values[name] = value
+    return replace(options, **values)
 
 
 def as_target(target: Any) -> Any:
@@ -78,10 +86,8 @@ def as_target(target: Any) -> Any:
 
 
 def _first_prompt(cassette: Cassette) -> str:
-    for exchange in playable(cassette).exchanges:
-        if find_api(exchange.method, exchange.url):
-            messages = Provider().accept(exchange.request).request.messages
-            return next((m.text for m in messages if m.role == "user"), DEFAULT_TASK)
+    for turn in turns_of(playable(cassette)):
+        return next((m.text for m in turn.request.messages if m.role == "user"), DEFAULT_TASK)
     raise CassetteError(
         "The cassette holds no call to an API that loopsim speaks; `loopsim inspect` lists what "
         "it does hold."

@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from loopsim.cassette.model import CassetteError, ToolResult
 
 _LITERAL_ERRORS = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
+_CLASS_KEY = "__class__"
 
 
 def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -47,7 +48,22 @@ def with_error(run: ToolResult, error: BaseException) -> ToolResult:
     # A KeyError quotes its argument when it is shown.
     is_key = isinstance(error, KeyError) and len(error.args) == 1 and isinstance(error.args[0], str)
     text = error.args[0] if is_key else str(error)
-    return replace(run, result=text, form="text", is_error=True, type=_name_of(type(error)))
+    result = replace(run, result=text, form="text", is_error=True, type=_name_of(type(error)))
+    if not all(isinstance(each, str | int) for each in error.args):  # such as a pause for approval
+        with suppress(TypeError, ValueError):
+            return replace(result, error_args=json.dumps(error.args, default=_tagged))
+    return result
+
+
+def _tagged(record: Any) -> dict[str, Any]:
+    if not _is_record(type(record)):
+        raise TypeError
+    return {_CLASS_KEY: _name_of(type(record)), **to_jsonable_python(record)}
+
+
+def _untagged(fields: dict[str, Any]) -> Any:
+    kind = _loaded_class(fields.pop(_CLASS_KEY, None))
+    return kind(**fields) if kind and _is_record(kind) else fields
 
 
 def value_of(result: ToolResult, as_annotated: Callable[[Any], Any]) -> Any:
@@ -73,8 +89,9 @@ def error_of(result: ToolResult) -> BaseException:
     if kind is None or not issubclass(kind, Exception | SystemExit):
         kind = type((result.type or "RuntimeError").rpartition(":")[2], (RuntimeError,), {})
     with suppress(Exception):  # its constructor may want anything
-        error: BaseException = kind(text)
-        if str(error) == text or isinstance(error, KeyError):
+        args = json.loads(result.error_args, object_hook=_untagged) if result.error_args else [text]
+        error: BaseException = kind(*args)
+        if str(error) == text or isinstance(error, KeyError) or result.error_args:
             return error
     members = {"__init__": BaseException.__init__, "__str__": lambda _: text}
     stand_in: type[BaseException] = type(kind.__name__, (kind,), members)

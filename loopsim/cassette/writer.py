@@ -1,7 +1,8 @@
 """Writing a cassette as the run goes.
 
-The file is vcrpy's, with loopsim's additions under keys that vcrpy ignores. It appears, whole,
-with the first exchange. Each later entry is one append that leaves it valid YAML.
+The file is vcrpy's, with loopsim's additions under keys that vcrpy ignores. Each entry is one
+append that leaves it valid YAML. It is written in place, since a run may write no other file:
+keeping an old cassette safe is for `record`, which hands the run a draft.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import tempfile
 import threading
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -34,7 +34,7 @@ from loopsim.cassette.model import (
 from loopsim.cassette.scrub import Scrubber
 from loopsim.wire import HttpRequest
 
-_USUAL = (("form", "text"), ("type", None))
+_USUAL = (("form", "text"), ("type", None), ("error_args", None))
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -62,30 +62,19 @@ def _present(**fields: Any) -> dict[str, Any]:
 class CassetteWriter:
     """Scrubs and stores exchanges and tool results. Any thread may call it.
 
-    Nothing is written, and nothing is overwritten, until there is an exchange to keep.
+    Nothing is written until there is an exchange to keep.
     """
 
     def __init__(
         self,
         path: str | os.PathLike[str],
         *,
-        overwrite: bool = False,
         synthetic: bool = False,
         scrubber: Scrubber | None = None,
         recorded_at: datetime | None = None,
         run: RunFacts | None = None,
     ) -> None:
         self.path = Path(path).resolve()
-        if self.path.exists() and not (overwrite and self.path.is_file()):
-            raise self._exists()
-        if self.path.suffix in (".json", ".gz"):
-            raise CassetteError(f"cassettes are plain YAML: give {path} a name ending in .yaml")
-        try:  # now, before a real run has cost anything
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.path.parent).close()
-        except OSError as error:
-            raise self._unwritable(error) from error
-        self._may_replace = overwrite
         self._scrubber = scrubber or Scrubber()
         self._about = {
             "format": FORMAT_VERSION,
@@ -197,14 +186,15 @@ class CassetteWriter:
         self._texts.append(text + ENTRY_END)
 
     def _encode_result(self, result: ToolResult) -> str:
-        arguments, output = (
-            self._scrubber.text(text).encode(errors="replace").decode()
-            for text in (result.arguments, result.result)
-        )
-        result = replace(result, arguments=arguments, result=output)
+        texts: dict[str, Any] = {
+            key: self._scrubber.text(text).encode(errors="replace").decode()
+            for key in ("arguments", "result", "error_args")
+            if (text := getattr(result, key))
+        }
+        result = replace(result, **texts)
         opening = "    tool_results:\n" if isinstance(self._entries[-1], Exchange) else ""
         self._entries.append(result)
-        self._plain += [arguments, output]
+        self._plain += texts.values()
         fields = {k: v for k, v in asdict(result).items() if (k, v) not in _USUAL}
         nested = _dump([{"loopsim": {"tool_results": [fields]}}])
         return opening + nested.split("\n", 2)[2]
@@ -256,28 +246,16 @@ class CassetteWriter:
         about |= self._outcome | _present(run=json.loads(self._scrubber.text(self._run_as_json())))
         head = _dump({"version": 1, "loopsim": about}) + "interactions:\n"
         text = "".join([head, *self._texts, "end: true\n" if complete else ""])
-        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.tmp")
+        data = text.encode()
         try:
-            with draft.open("wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            if not self._may_replace:
-                self.path.touch(exist_ok=False)  # claims the name, or fails if another has
-                self._may_replace = True
-            draft.replace(self.path)
-        except FileExistsError:
-            self._closed = True
-            raise self._exists() from None
+            with open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+                # The room is claimed first, so that a full disk leaves what is there as it is.
+                file.write(b"\n" * (len(data) - file.seek(0, os.SEEK_END)))
+                file.seek(0)
+                file.write(data)
+                file.truncate()
         except OSError as error:
             raise self._unwritable(error) from error
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def _exists(self) -> CassetteError:
-        return CassetteError(
-            f"{self.path} already exists; choose another name, or pass --overwrite"
-        )
 
     def _unwritable(self, error: OSError) -> CassetteError:
         return CassetteError(f"cannot write {self.path}: {error.strerror}")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+import shlex
 import sys
+from collections.abc import Mapping
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,12 +20,27 @@ from loopsim.errors import UsageError
 from loopsim.report.text import inert
 
 if TYPE_CHECKING:
+    from loopsim.cassette import Summary
+    from loopsim.cassette.survey import Survey
     from loopsim.config import Plan
+    from loopsim.options import Options
     from loopsim.trace import Trace
 
-CassetteFile = Annotated[Path, typer.Argument(metavar="FILE", help="A cassette.")]
+CassetteFile = Annotated[Path, typer.Argument(metavar="FILE", help="A cassette or a trace.")]
 Output = Annotated[Path, flag("-o --output", "FILE", "Where to write the cassette.")]
-MaxDollars = Annotated[float, flag("--max-dollars", "DOLLARS", "End the run at this cost. [1]")]
+Update = Annotated[
+    bool, typer.Option("--update", help="Record FILE again, with its stored task and options.")
+]
+Runs = Annotated[Path, typer.Argument(metavar="PATH", help="A cassette, a trace or a folder.")]
+SaveScenario = Annotated[
+    Path | None, flag("--save-scenario", "FILE", "Save the run's loop as a scenario.")
+]
+WithText = Annotated[
+    bool, typer.Option("--with-text", help="Let that scenario quote the run's own text.")
+]
+MaxDollars = Annotated[
+    float | None, flag("--max-dollars", "DOLLARS", "End the run at this cost. [1]")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")]
 Synthetic = Annotated[bool, typer.Option("--synthetic", help="Label the provider as not real.")]
 _OF_A_SUITE = (
@@ -43,7 +61,8 @@ def record(
     targets: flags.Targets = None,
     *,
     output: Output,
-    max_dollars: MaxDollars = 1.0,
+    max_dollars: MaxDollars = None,
+    update: Update = False,
     overwrite: Overwrite = False,
     synthetic: Synthetic = False,
     given: flags.Given,
@@ -52,34 +71,39 @@ def record(
 
     Exits with 1 if a cap ended the run. The cassette so far is kept.
     """
-    plan = flags.one_plan(targets, given)
-    target, options = plan.python_target, plan.options
     from loopsim import cassette
+    from loopsim.cassette.real_run import MAX_DOLLARS, stored_options
+    from loopsim.cassette.runs import scrubber_for
 
+    plan, stored = flags.one_plan(targets, given), stored_options(output) if update else {}
+    target, options = plan.python_target, _stored_first(plan.options, stored, given)
+    max_dollars = stored.get("max_dollars", MAX_DOLLARS) if max_dollars is None else max_dollars
     tools = f"except {', '.join(options.real_tool)}" if options.real_tool else "all of them"
     _say(
         f"This is a real run: model calls go to your provider, up to ${max_dollars:g} or "
         f"{options.max_calls} calls. Tools are faked, {tools}.",
         sys.stderr,
     )
-    before = _version_of(output)
+    if update:
+        flags_used = shlex.join(replace(options, max_dollars=None).flags())
+        _say(scrubber_for(target).text(f"Its options are: {flags_used}"), sys.stderr)
     try:
-        file = output.absolute()
+        file = output.resolve()
         with chdir(plan.folder):
             recorded = cassette.record(
-                file,
-                target,
-                options,
+                *(file, target, options),
                 max_dollars=max_dollars,
                 overwrite=overwrite,
+                update=update,
                 synthetic=synthetic,
             )
     except (KeyboardInterrupt, UsageError) as problem:
-        if _version_of(output) != before:
-            _say(f"The exchanges so far are in {output}.", sys.stderr)
+        for note in getattr(problem, "__notes__", ()):
+            _say(note, sys.stderr)
         if isinstance(problem, UsageError):
             raise
         raise typer.Exit(INTERRUPTED) from None
+    output = output if recorded.path == file else recorded.path
     _say(cassette.inspect(cassette.load_cassette(output)).to_text())
     _show_ending(recorded.trace, plan)
     for what, advice in {each.what: each.advice for each in recorded.trace.blocked}.items():
@@ -99,13 +123,13 @@ def replay(file: CassetteFile, targets: flags.Targets = None, *, given: flags.Gi
     Exits with 1 if a request differs, or if the run is longer or shorter than the recording.
     """
     plan = flags.one_plan(targets, given)
-    target, options = plan.python_target, plan.options
     from loopsim import cassette
     from loopsim.units import counted, duration
 
-    found = file if plan.folder == Path.cwd() else file.absolute()
+    target, loaded = plan.python_target, cassette.load_cassette(file)
+    options = _stored_first(plan.options, loaded.run.start if loaded.run else {}, given)
     with chdir(plan.folder):
-        replayed = cassette.replay(found, target, options)
+        replayed = cassette.replay(loaded, target, options)
     if replayed.divergence:
         _say(f"The run diverged from {file}: {replayed.divergence}")
         raise typer.Exit(1)
@@ -115,22 +139,63 @@ def replay(file: CassetteFile, targets: flags.Targets = None, *, given: flags.Gi
         f"The run matches {file}: {counted(len(trace.model_calls), 'model call')}, "
         f"{counted(len(trace.tool_runs), 'tool call')}, {duration(trace.seconds)} simulated."
     )
+    if loaded.imported:
+        _say("An export holds no raw requests, so only its prompts and its length were compared.")
+
+
+def _stored_first(options: Options, stored: Mapping[str, Any], given: flags.Given) -> Options:
+    """What a cassette stores gives way to the command line, but not to `[tool.loopsim]`."""
+    values: dict[str, Any] = {
+        name: {**getattr(options, name), **value, **given.get(name, {})}
+        if isinstance(value, Mapping)
+        else value
+        for name, value in stored.items()
+        if name not in given or isinstance(value, Mapping)
+    }
+    return replace(options, **values)
 
 
 @flags.with_options("json")
-def inspect(file: CassetteFile, *, given: flags.Given) -> None:
-    """Say what a cassette holds, and whether it shows a loop."""
+def inspect(
+    path: Runs,
+    *,
+    save_scenario: SaveScenario = None,
+    with_text: WithText = False,
+    given: flags.Given,
+) -> None:
+    """Say what a run cost and whether it shows a loop, or what limits fit a folder of runs."""
     from loopsim import cassette
+    from loopsim.cassette.load import split_name
+    from loopsim.cassette.survey import survey, survey_of, totals_of
 
-    json_file = given.get("json")
-    check_writable(json_file)
-    loaded = cassette.load_cassette(file)
-    if json_file and json_file.exists() and json_file.samefile(file):
+    json_file, file = given.get("json"), split_name(path)[0]
+    check_writable(json_file, save_scenario)
+    if json_file and json_file.exists() and file.exists() and json_file.samefile(file):
         raise UsageError(f"--json would overwrite the cassette {file}.")
-    summary = cassette.inspect(loaded)
-    _say(summary.to_text())
+    if with_text and not save_scenario:
+        raise UsageError("--with-text needs --save-scenario FILE.")
+    if save_scenario and (save_scenario.exists() or save_scenario.suffix not in (".yaml", ".yml")):
+        raise UsageError(f"--save-scenario needs a new file ending in .yaml, not {save_scenario}.")
+    report: Summary | Survey
+    if save_scenario:
+        report = cassette.inspect(cassette.load_cassette(path))
+    elif path.is_dir():
+        report = survey(path)
+    elif len(runs := cassette.load_all(path)) > 1:
+        report = replace(survey_of(totals_of(str(file), runs)), lists_all=True)
+    else:
+        report = cassette.inspect(runs[0])
+    _say(report.to_text())
     if json_file:
-        write_file(json_file, json.dumps(summary.to_json(), indent=2) + "\n")
+        write_file(json_file, json.dumps(report.to_json(), indent=2) + "\n")
+    if save_scenario and isinstance(report, cassette.Summary):
+        from loopsim.scenario.files import dump_scenario
+
+        if report.loop is None:
+            raise UsageError(f"{path} shows no loop, so there is no scenario to save.")
+        scenario = report.loop.as_scenario(save_scenario.stem, with_text=with_text)
+        write_file(save_scenario, dump_scenario(scenario))
+        _say(f"To play it: loopsim run TARGET --scenarios {shlex.quote(str(save_scenario))}")
 
 
 def _show_ending(trace: Trace, plan: Plan) -> None:
@@ -151,10 +216,6 @@ def _show_ending(trace: Trace, plan: Plan) -> None:
             shown = scrubber_for(plan.target).text(shown.strip())
         more = " ..." if len(shown) > _SHOWN_CHARS else ""
         _say(f"The run {describe_ending(ending)}: {shown[:_SHOWN_CHARS]}{more}")
-
-
-def _version_of(file: Path) -> tuple[int, int] | None:
-    return (file.stat().st_ino, file.stat().st_mtime_ns) if file.exists() else None
 
 
 def _say(text: str, stream: Any = None) -> None:

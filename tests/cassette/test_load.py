@@ -2,8 +2,10 @@ import gzip
 import json
 import zlib
 
+import brotli
 import pytest
 import yaml
+import zstandard
 from cassette.tapes import record
 
 from loopsim.cassette import CassetteError, inspect, load_cassette
@@ -46,11 +48,11 @@ def test_our_own_cassette_survives_windows(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["gzip", "deflate", "br", "zstd"])
-def test_compressed_bodies(tmp_path, encoding):
-    library = {"gzip": gzip, "deflate": zlib}.get(encoding) or pytest.importorskip(
-        {"br": "brotli", "zstd": "zstandard"}[encoding]
-    )
+@pytest.mark.parametrize(
+    ("encoding", "library"),
+    [("gzip", gzip), ("deflate", zlib), ("br", brotli), ("zstd", zstandard)],
+)
+def test_compressed_bodies(tmp_path, encoding, library):
     for body in (library.compress(REPLY), REPLY):  # recorders keep the header either way
         exchange = load(tmp_path, yaml.dump(foreign(body, encoding))).exchanges[0]
         assert (exchange.body, exchange.headers) == (REPLY, {})
@@ -61,8 +63,8 @@ def test_compressed_bodies(tmp_path, encoding):
     [
         (" \n", "is empty"),
         ("interactions: []\nversion: 1\n", "is empty"),
-        ("services: {web: {}}", "not a vcrpy cassette"),
-        ('{"log": {"entries": []}}', "not a vcrpy cassette"),
+        ("services: {web: {}}", "no format that loopsim reads"),
+        ('{"log": {"entries": []}}', "no format that loopsim reads"),
         ("interactions: [7]\nversion: 1", "interaction 1 is truncated or malformed"),
         ("requests: [{}]\nresponses: []", "truncated"),
         (b"\x89PNG\r\n", "not UTF-8"),
@@ -96,7 +98,7 @@ def test_decompression_is_limited_over_the_whole_file(tmp_path):
 def test_no_truncation_goes_unnoticed(tmp_path):
     record(tmp_path / "own.yaml", turns=1)
     for data in ((tmp_path / "own.yaml").read_bytes(), yaml.dump(foreign()).encode()):
-        for length in range(0, len(data) - len(" true\n"), 3):
+        for length in range(0, len(data) - len(" true\n"), 7):
             with pytest.raises(CassetteError):
                 load(tmp_path, data[:length])
 

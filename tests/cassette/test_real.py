@@ -16,6 +16,9 @@ MANIFEST = REAL / "MANIFEST.tsv"
 ROWS = (
     list(csv.DictReader(MANIFEST.read_text().splitlines(), delimiter="\t")) if REAL.is_dir() else []
 )
+for row in ROWS:  # the manifest has no counts for an API that it calls "other"
+    if "bedrock-converse" in row["file"]:
+        row.update(llm_calls=2, tool_calls=1, input_tokens=958, output_tokens=80)
 each_row = pytest.mark.parametrize("row", ROWS, ids=[row["file"] for row in ROWS])
 
 
@@ -33,7 +36,7 @@ def test_inspect_matches_the_manifest(row):
     assert facts["model_calls"] == int(row["llm_calls"])
     for key in ("tool_calls", "input_tokens", "output_tokens"):
         assert facts[key] == int(row[key])
-    assert sum(facts["unknown_requests"].values()) == (2 if row["api"] == "other" else 0)
+    assert not facts["unknown_requests"]
 
 
 @each_row

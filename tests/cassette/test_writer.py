@@ -12,7 +12,7 @@ import vcr
 from cassette.tapes import record, recording, run_loop, script
 from wire.sdks import API_NAMES, HOST, MODES, URLS, Server, connect, post
 
-from loopsim.cassette import CassetteError, CassetteWriter, Scrubber, ToolResult, load_cassette
+from loopsim.cassette import CassetteWriter, Scrubber, ToolResult, load_cassette
 from loopsim.cassette.delta import StoredBody, find_edits
 from loopsim.messages import Reply, ToolCall
 from loopsim.wire import HttpRequest, Provider
@@ -23,7 +23,7 @@ SECRET = 'pa55/w+rd "é\\ 😀&x'
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "new folder" / "tape.yaml"
+    return tmp_path / "tape.yaml"
 
 
 @pytest.mark.parametrize("api", API_NAMES)
@@ -100,21 +100,6 @@ def test_edits_rebuild_any_change_and_stay_text():
         edits = find_edits(old.encode(), new.encode())
         assert StoredBody(base=StoredBody(old.encode()), edits=edits).read().decode() == new
         assert all(edit.insert.decode() in new for edit in edits)
-
-
-def test_nothing_is_overwritten_unasked(path):
-    late = CassetteWriter(path)
-    record(path)
-    before = path.read_bytes()
-    with pytest.raises(CassetteError, match="already exists"):
-        CassetteWriter(path)
-    with pytest.raises(CassetteError, match="already exists"), late:
-        late.add_exchange(HELLO, 200, {}, b"{}")
-    CassetteWriter(path, overwrite=True).close()
-    assert path.read_bytes() == before
-    with CassetteWriter(path, overwrite=True) as writer:
-        writer.add_exchange(HELLO, 200, {}, b"{}")
-    assert len(load_cassette(path).exchanges) == 1
 
 
 def test_a_killed_recording_keeps_every_finished_exchange(path):
