@@ -214,7 +214,8 @@ def _progress(turns: Sequence[Turn]) -> tuple[StallPoint | None, str | None]:
         for position, (call, answer) in enumerate(zip_longest(turn.reply.tool_calls, turn.answers)):
             if answer and (
                 stall := detector.observe(
-                    *(call and call.name, call and call.arguments, answer.text, turn.reply.text),
+                    call.name if call else None,
+                    *(call and call.arguments, answer.text, turn.reply.text),
                     same_reply=position > 0,
                     at=after.started or 0.0,
                 )

@@ -25,7 +25,8 @@ class ImportMatcher(Matcher):
     def match(self, request: HttpRequest) -> Exchange | Divergence:
         if not (self._calls and find_api(request.method, request.url)):
             return super().match(request)
-        live, changes = self._provider.accept(request).request, []
+        live = self._provider.accept(request).request
+        changes: list[str] = []
         due = self._turns[next(iter(self._calls))]
         for index in self._calls:
             # Only calls that overlapped may come in another order.
