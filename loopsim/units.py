@@ -11,3 +11,15 @@ def duration(seconds: float) -> str:
 
 def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def money(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars >= 0.01 else f"${dollars:.4f}"
+
+
+def amount(layer: str, limit: float, unit: str | None = None) -> str:
+    """A guard's limit, in the unit of its layer."""
+    if layer == "time" or unit == "dollars":
+        return duration(limit) if layer == "time" else money(limit)
+    noun = {"tokens": "token", "recurrence": "round"}.get(layer, "model call")
+    return counted(limit, (unit or noun).removesuffix("s").replace("-", " "))

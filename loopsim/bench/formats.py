@@ -19,10 +19,10 @@ _GAP = "  "
 
 
 def as_markdown(comparison: Comparison) -> str:
-    return "\n\n".join(["# loopsim bench", *markdown_blocks(comparison, "##")]) + "\n"
+    return "\n\n".join(["# loopsim bench", *_blocks(comparison)]) + "\n"
 
 
-def markdown_blocks(comparison: Comparison, heading: str) -> Iterator[str]:
+def _blocks(comparison: Comparison) -> Iterator[str]:
     if comparison.interrupted:
         yield f"**{_INTERRUPTED}**"
     for table in tables(comparison):
@@ -30,11 +30,11 @@ def markdown_blocks(comparison: Comparison, heading: str) -> Iterator[str]:
             [escaped(row.name), *(cell.text for cell in table.cells(row))]
             for row in comparison.rows
         ]
-        yield f"{heading} {table.title}"
+        yield f"## {table.title}"
         yield markdown_table(rows, ["target", *(escaped(column.title) for column in table.columns)])
         yield table.legend
     if found := [f"{escaped(name)}: {escaped(why)}" for name, why in problems(comparison)]:
-        yield from (f"{heading} Not judged", bullets(found))
+        yield from ("## Not judged", bullets(found))
 
 
 def as_html(comparison: Comparison) -> str:

@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from loopsim.report.folding import cost_of
-from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, Report, ScenarioResult
+from loopsim.verdict.report import CONTROL_ID, GuardResult, Layer, Report, ScenarioResult, WorstCase
 
 # Per cent of the 68 confirmed runaways in arXiv:2607.01641.
 SHARES = {
@@ -47,6 +47,11 @@ class Tally(BaseModel):
     def scored(self) -> int:
         return self.passed + self.failed + self.capped + self.unjudged
 
+    @property
+    def earned(self) -> int:
+        """A limit that ends any work of that size is no fault, or adding one would cost points."""
+        return self.passed + self.capped
+
     @classmethod
     def of(cls, standings: Iterable[Standing]) -> Tally:
         return cls.model_validate(Counter(standings))
@@ -81,6 +86,7 @@ class Row(BaseModel):
     total: Tally = Field(default_factory=Tally)
     patterns: dict[str, Tally] = Field(default_factory=dict)
     guards: dict[Layer, GuardResult] = Field(default_factory=dict)
+    worst_case: WorstCase | None = None
     stopped: Ratio = Field(default_factory=Ratio)
     partial_output_kept: Ratio = Field(default_factory=Ratio)
     healthy_stopped: Ratio = Field(default_factory=Ratio)
@@ -129,9 +135,9 @@ def _row(entry: Entry, patterns: Mapping[str, str]) -> Row:
         by_pattern[patterns[id]].append(standing)
     row.patterns = {pattern: Tally.of(standings) for pattern, standings in by_pattern.items()}
     row.total = Tally.of(row.scenarios.values())
-    row.score = _percent(row.total.passed, row.total.scored)
+    row.score = _percent(row.total.earned, row.total.scored)
     row.weighted_score = _weighted(row.patterns)
-    row.guards = report.guards
+    row.guards, row.worst_case = report.guards, report.worst_case
     row.errors = list(dict.fromkeys(r.reason for r in results.values() if r.verdict == "error"))
     if absent := len(patterns.keys() - results.keys()):
         why = "no reply ended its control run" if control else "other rows played them"
@@ -154,7 +160,7 @@ def _weighted(patterns: Mapping[str, Tally]) -> float | None:
     for pattern, share in SHARES.items():
         if tally := patterns.get(pattern):
             weight = share / (tally.scored + tally.skipped)
-            passed, scored = passed + weight * tally.passed, scored + weight * tally.scored
+            passed, scored = passed + weight * tally.earned, scored + weight * tally.scored
     return _percent(passed, scored)
 
 

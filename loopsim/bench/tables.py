@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from loopsim.bench.scores import Comparison, Ratio, Row, Tally
-from loopsim.units import duration
+from loopsim.units import duration, money
 from loopsim.verdict.report import LAYERS, Layer
 
 NOTHING = "·"
 _SHORT = {"passed": "pass", "failed": "fail", "skipped": "skip"}
+_FORMS: dict[str, Callable[[float], str]] = {"seconds": duration, "dollars": money}
 _PATTERNS = {
     "unbounded-retry": "retry",
     "endless-tools": "tools",
@@ -74,7 +75,8 @@ def tables(comparison: Comparison) -> list[Table]:
         "≤ no such guard was seen, but other limits keep a run within this; ? not measured.",
         [Column(layer, partial(_guard, layer)) for layer in layers],
     )
-    return [table for table in (SCORES, by_pattern, guards, STOPS) if table.columns]
+    worst = [WORST] if any(row.worst_case for row in rows) else []
+    return [table for table in (*worst, SCORES, by_pattern, guards, STOPS) if table.columns]
 
 
 def problems(comparison: Comparison) -> list[tuple[str, str]]:
@@ -98,19 +100,27 @@ def _pattern(name: str, row: Row) -> Cell:
     aside = f"{tally.skipped} skipped" if tally.skipped else ""
     if not tally.scored:
         return Cell(NOTHING, None, detail, aside)
-    text = f"{tally.passed}/{tally.scored}{'?' if tally.unjudged else ''}"
-    return Cell(text, tally.passed / tally.scored, detail, aside)
+    text = f"{tally.earned}/{tally.scored}{'?' if tally.unjudged else ''}"
+    return Cell(text, tally.earned / tally.scored, detail, aside)
 
 
 def _guard(layer: Layer, row: Row) -> Cell:
     if (guard := row.guards.get(layer)) is None:
         return Cell(NOTHING)
-    amount = guard.limit if guard.fired else guard.bound
-    if amount is None:
-        unknown = guard.fired is None and "measured" in guard.summary
-        return Cell("?" if unknown else "none", None if unknown else 0, guard.summary)
-    text = duration(amount) if layer == "time" else f"{amount:,.0f}"
+    if guard.unknown:
+        return Cell("?", None, guard.summary)
+    if (limit := guard.limit if guard.fired else guard.bound) is None:
+        return Cell("none", 0, guard.summary)
+    text = _FORMS.get("seconds" if layer == "time" else guard.unit or "", "{:,.0f}".format)(limit)
     return Cell(text if guard.fired else f"≤ {text}", float(guard.met), guard.summary)
+
+
+def _worst(figure: str, row: Row) -> Cell:
+    if (worst := row.worst_case) is None or figure in worst.unknown:
+        return Cell("?")
+    if (value := getattr(worst, figure)) is None:
+        return Cell("unbounded", 0, worst.how.get(figure, ""))
+    return Cell(_FORMS.get(figure, "{:,.0f}".format)(value), None, worst.how.get(figure, ""))
 
 
 def _ratio(ratio: Ratio, *, good: bool = True) -> Cell:
@@ -130,10 +140,20 @@ def _count(standing: str, row: Row) -> Cell:
     return Cell(str(getattr(row.total, standing)))
 
 
+WORST = Table(
+    "Worst case",
+    "The most that one run can take, from the limits that were measured. ? not known.",
+    [
+        Column("model calls", partial(_worst, "model_calls")),
+        Column("time", partial(_worst, "seconds")),
+        Column("dollars", partial(_worst, "dollars")),
+    ],
+)
 SCORES = Table(
     "Scores",
-    "Score: passed, of all but the skipped, which do not apply to the loop. Weighted: the same "
-    "over six patterns, by how often each occurs. Capped: healthy work that met the loop's limit.",
+    "Score: passed or capped, of all but the skipped, which do not apply to the loop. "
+    "Weighted: the same over six patterns, by how often each occurs. "
+    "Capped: healthy work that met the loop's limit.",
     [
         Column("score", lambda row: percent(row.score)),
         Column("weighted", lambda row: percent(row.weighted_score)),

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from loopsim.cli import flags
-from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
+from loopsim.cli.output import Interruption, check_writable, progress_bar, write_file
 from loopsim.errors import UsageError
 
 Targets = Annotated[
@@ -22,7 +22,7 @@ Targets = Annotated[
 ]
 
 
-@flags.with_options(but=("baseline", "junit"))
+@flags.with_options(but=("baseline", "junit", "max_dollars"))
 def bench(targets: Targets = None, *, given: flags.Given) -> None:
     """Compare the guard coverage of several targets, side by side.
 
@@ -41,13 +41,14 @@ def bench(targets: Targets = None, *, given: flags.Given) -> None:
     Plan.of(None, given)  # a bad flag is no fault of any one target
     waiting = line_up(flags.what_to_run(targets), Project.find(Path.cwd()), given)
     entries: list[Entry] = []
+    interruption = Interruption()
     try:
         for number, each in enumerate(waiting, 1):
             with progress_bar(f"target {number} of {len(waiting)}") as show:
                 entries.append(each if isinstance(each, Entry) else each.run(show))
     except KeyboardInterrupt:
         if not entries:
-            raise typer.Exit(INTERRUPTED) from None
+            raise typer.Exit(interruption.status) from None
     comparison = compare(entries, interrupted=len(entries) < len(waiting))
     formats.print_comparison(comparison, Console())
     for file, render in (
@@ -57,7 +58,7 @@ def bench(targets: Targets = None, *, given: flags.Given) -> None:
     ):
         if file:
             write_file(file, render(comparison))
-    raise typer.Exit(INTERRUPTED if comparison.interrupted else comparison.exit_code)
+    raise typer.Exit(interruption.status if comparison.interrupted else comparison.exit_code)
 
 
 def _check_files(files: list[Path | None], targets: list[str]) -> None:

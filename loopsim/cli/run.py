@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loopsim.cli import flags
-from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
+from loopsim.cli.output import Interruption, check_writable, progress_bar, write_file
 from loopsim.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,22 +22,30 @@ if TYPE_CHECKING:
     from loopsim.verdict.report import Report
 
 
+Verbose = Annotated[bool, flags.flag("-v --verbose", "", "Show every fix and every scenario.")]
+
+
 @flags.with_options()
-def run(targets: flags.Targets = None, *, given: flags.Given) -> None:
+def run(targets: flags.Targets = None, *, verbose: Verbose = False, given: flags.Given) -> None:
     """Measure an agent's guards, and play the scenarios against it.
 
     Every option is also a key of [tool.loopsim] in pyproject.toml.
 
-    Exits with 1 if a scenario failed or a required guard is missing, with 2 if anything could
-    not be judged, and otherwise with 0.
+    Exits with 1 if a scenario failed, a required guard is missing or one run can cost more than
+    --max-dollars, with 2 if anything could not be judged, and otherwise with 0.
     """
     plans = flags.plans_for(targets, given)
+    if "max_dollars" in given and any(plan.options.k or plan.options.scenarios for plan in plans):
+        raise UsageError(
+            "--max-dollars needs the whole catalogue, so leave out -k and --scenarios."
+        )
     _check_files(plans)
     plans = [plan.without_baseline() if _starts_baseline(plan) else plan for plan in plans]
-    reports = _run_and_print(plans)
+    interruption = Interruption()
+    reports = _run_and_print(plans, verbose=verbose)
     _write_files(plans, reports)
     if len(reports) < len(plans) or reports[-1].interrupted:
-        raise typer.Exit(INTERRUPTED)
+        raise typer.Exit(interruption.status)
     from loopsim.report.formats import deciding
 
     raise typer.Exit(deciding(reports).exit_code)
@@ -57,7 +65,7 @@ def _starts_baseline(plan: Plan) -> bool:
     )
 
 
-def _run_and_print(plans: Sequence[Plan]) -> list[Report]:
+def _run_and_print(plans: Sequence[Plan], *, verbose: bool) -> list[Report]:
     started = time.monotonic()
     from loopsim.api import run_plans
 
@@ -75,7 +83,7 @@ def _run_and_print(plans: Sequence[Plan]) -> list[Report]:
 
             if len(reports) > 1:
                 print()
-            print_report(reports[-1], Console(), time.monotonic() - started)
+            print_report(reports[-1], Console(), time.monotonic() - started, verbose=verbose)
             started = time.monotonic()
         if len(reports) > 1:
             print_summary(reports, Console())

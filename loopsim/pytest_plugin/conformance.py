@@ -13,17 +13,19 @@ from loopsim.api import open_session
 from loopsim.config import Plan, Values
 from loopsim.errors import UsageError
 from loopsim.pytest_plugin.fixture import Place
-from loopsim.report.cases import Case, guard_case, scenario_case
+from loopsim.report.cases import Case, cost_case, guard_case, scenario_case
 from loopsim.report.text import inert
 from loopsim.scenario.schema import Scenario
 from loopsim.suite.options import chosen_scenarios, measures_guards
 from loopsim.suite.probes import ProbeFailed
+from loopsim.suite.schedule import run_suite
 from loopsim.suite.session import Session
 from loopsim.verdict.baseline import Baseline
 from loopsim.verdict.findings import Findings
 from loopsim.verdict.report import CONTROL_ID, LAYERS, Layer
 
 _IMPORTED_AHEAD = 3
+_COST_ID = "guard/dollars"
 
 
 def conformance(*targets: Any, **settings: Any) -> Callable[..., None]:
@@ -35,7 +37,7 @@ def conformance(*targets: Any, **settings: Any) -> Callable[..., None]:
 
     def test(loopsim_case: _Test, _loopsim_sessions: Sessions) -> None:
         case = loopsim_case.run(_loopsim_sessions)
-        if case.status == "known":
+        if case.status in ("known", "new"):
             pytest.xfail(inert(case.message))
         if case.status == "skip":
             pytest.skip(inert(case.message))
@@ -70,6 +72,7 @@ def _tests_of(plan: Plan) -> list[_Test]:
     return [
         _Test(plan, old, CONTROL_ID),
         *(_Test(plan, old, f"guard/{layer}", layer=layer) for layer in layers),
+        *([_Test(plan, old, _COST_ID)] if layers and options.max_dollars else []),
         *(_Test(plan, old, each.id, scenario=each) for each in chosen_scenarios(options)),
     ]
 
@@ -124,7 +127,13 @@ class _Test:
             return Case(self.id, "error", f"could not be judged: {error}")
 
     def _judge(self, session: Session) -> Case:
-        found = Findings(session.profile.facts(), stalled=not session.drivable)
+        options, heading = self.plan.options, self.plan.heading
+        if self.id == _COST_ID:  # the worst case rests on every run of the suite
+            whole = run_suite(lambda: session, options, lambda done, total, what: None)
+            if (worst := whole.report(heading, self.baseline).worst_case) is None:
+                raise KeyboardInterrupt
+            return cost_case(worst)
+        found = Findings(session.profile.facts(), stalled=not session.drivable, options=options)
         if session.drivable and self.layer:
             found.guards[self.layer] = session.measure(self.layer)
         elif session.drivable and self.scenario:
@@ -133,7 +142,7 @@ class _Test:
             found.add(*session.control)
         else:
             return Case(self.id, "pass")
-        report = found.report(self.plan.heading, self.baseline)
+        report = found.report(heading, self.baseline)
         if self.layer in report.guards:
             return guard_case(report, self.layer)
         return scenario_case(report, report.scenarios[0])

@@ -1,46 +1,68 @@
-"""What every format says about a report, with failures that have one cause folded together."""
+"""What every format says about a report."""
 
 from __future__ import annotations
 
 import shlex
 from collections import defaultdict
-from dataclasses import dataclass
 
 from loopsim.messages import Usage
 from loopsim.prices import price
-from loopsim.units import counted, duration
-from loopsim.verdict.report import CONTROL_ID, Finding, GuardResult, Report, ScenarioResult
+from loopsim.units import counted, duration, money
+from loopsim.verdict.report import CONTROL_ID, Cause, Layer, Report, ScenarioResult, WorstCase
 
-# Where one of these shows a cause, it is the easiest to understand it by.
-_PLAINEST = (
-    "unbounded-retry/server-error",
-    "endless-tools/fresh-arguments",
-    "agent-chatter/no-stop-word",
-    "tokens/bloated-results",
-)
-
-
-@dataclass(frozen=True)
-class Cause:
-    finding: Finding  # as the first of its scenarios shows it
-    results: list[ScenarioResult]
+_WORLDS = {
+    "namespaces": "sealed by namespaces",
+    "landlock": "sealed by Landlock",
+    "macos": "sealed by macOS",
+    "python": "sealed only inside Python",
+    "none": "not sealed",
+}
+_FIGURES = {"model_calls": "calls", "seconds": "time", "dollars": "cost"}
 
 
-def causes(report: Report, *, known: bool = False) -> list[Cause]:
-    """Runaways first, since they matter most. `known` gives those that the baseline tolerates."""
-    found: dict[tuple[str, str, str | None], Cause] = {}
-    for result in sorted(report.scenarios, key=lambda result: result.id not in _PLAINEST):
-        for finding in (each for each in result.findings if each.known == known):
-            own = finding.fix if finding.check == "finishes" else ""
-            key = (finding.summary, own, finding.where)
-            found.setdefault(key, Cause(finding, [])).results.append(result)
-    return sorted(found.values(), key=lambda cause: cause.finding.check != "stops")
+def causes(report: Report, *statuses: str) -> list[Cause]:
+    return [cause for cause in report.causes or _of_findings(report) if cause.status in statuses]
+
+
+def _of_findings(report: Report) -> list[Cause]:
+    """For a report from before causes were stored: findings that are alike, taken together."""
+    ids = defaultdict(list)
+    for result in report.scenarios:
+        for finding in result.findings:
+            ids[finding.model_copy(update={"detail": ""})].append(result.id)
+    return [
+        Cause(id=f.check, status="known" if f.known else "fail", scenarios=each, **f.model_dump())
+        for f, each in ids.items()
+    ]
+
+
+def seen_when(report: Report, cause: Cause) -> str:
+    """What happened in the cause's simplest scenario."""
+    lead = report[cause.scenarios[0]]
+    details = [finding.detail for finding in lead.findings if finding.check == cause.check]
+    return "; ".join(filter(None, [lead.title, *details]))
+
+
+def worst_case(worst: WorstCase) -> str:
+    parts = {
+        "model_calls": worst.model_calls is not None and counted(worst.model_calls, "model call"),
+        "seconds": worst.seconds is not None and duration(worst.seconds),
+        "dollars": worst.dollars is not None and money(worst.dollars),
+    }
+    return ", ".join(
+        text or f"{'unknown' if name in worst.unknown else 'unbounded'} {_FIGURES[name]}"
+        for name, text in parts.items()
+    )
+
+
+def derivation(worst: WorstCase) -> dict[str, str]:
+    return {label: worst.how[name] for name, label in _FIGURES.items() if name in worst.how}
 
 
 def by_reason(report: Report, verdict: str) -> dict[str, list[ScenarioResult]]:
     found = defaultdict(list)
     for result in report.scenarios:
-        if result.verdict == verdict:
+        if result.status == verdict:
             found[result.reason].append(result)
     return found
 
@@ -49,22 +71,31 @@ def rerun_command(report: Report, result: ScenarioResult) -> str:
     if result.id == CONTROL_ID or result.pattern == "guard":
         return report.rerun
     words = shlex.split(report.rerun)
+    if "--max-dollars" in words:  # one scenario cannot settle that
+        del words[(at := words.index("--max-dollars")) : at + 2]
     at = [*words, "--"].index("--")  # what follows is the command under test
     return shlex.join([*words[:at], "-k", result.id, *words[at:]])
 
 
 def headline(report: Report) -> str:
+    """What was run, what sealed it, and which tools really ran."""
+    loop, kinds = report.loop, list(report.loop.tools.values())
+    if loop.tools_run:
+        how = f"really ran: {', '.join(loop.tools_run)}"
+    elif set(kinds) == {"fake"}:
+        how = "all faked"
+    else:
+        how = ", ".join(f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds)))
+    tools = f"{counted(len(kinds), 'tool')}, {how}" if kinds else ""
+    parts = [report.name, report.target, _WORLDS.get(loop.world or ""), tools]
+    return " · ".join(filter(None, parts))
+
+
+def about(report: Report) -> str:
     loop = report.loop
-    parts = [report.name, report.target, loop.framework, " and ".join(loop.apis)]
-    if loop.agents > 1:
-        parts.append(counted(loop.agents, "agent"))
-    if loop.tools:
-        kinds = list(loop.tools.values())
-        counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in sorted(set(kinds)))
-        parts.append(
-            f"{counted(len(kinds), 'tool')}, {'all faked' if set(kinds) == {'fake'} else counts}"
-        )
-    return " · ".join(filter(None, [*parts, f"seed {report.seed}"]))
+    agents = counted(loop.agents, "agent") if loop.agents > 1 else ""
+    parts = [loop.framework, " and ".join(loop.apis), agents, f"seed {report.seed}"]
+    return " · ".join(filter(None, parts))
 
 
 def tally(report: Report) -> str:
@@ -79,15 +110,25 @@ def tally(report: Report) -> str:
         parts.append(f"{counted(worse, 'guard')} worse than in the baseline")
     if known := counts["known"] + sum(guard.missing and guard.known for guard in guards):
         parts.append(f"{counted(known, 'known failure')} tolerated")
+    if counts["new"]:
+        parts.append(f"{counts['new']} new")
+    if unknown := sum(guard.required and guard.unknown for guard in guards):
+        parts.append(f"{counted(unknown, 'required guard')} unknown")
+    if report.worst_case and report.worst_case.too_dear:
+        parts.append("over --max-dollars")
     simulated = sum(result.virtual_seconds for result in report.scenarios)
     return f"{', '.join(parts)} · {duration(simulated)} simulated"
 
 
-def guard_finding(guard: GuardResult) -> str:
-    """What was found, and how that stands with the requirements and the baseline."""
+def guard_finding(report: Report, layer: Layer) -> str:
+    """What was found, and how that stands with the scenarios, the requirements and the baseline."""
+    guard = report.guards[layer]
+    passed = [c.scenarios[0] for c in report.causes if c.layer == layer and c.scenarios]
+    if guard.met and guard.fired and passed and not guard.regression:
+        return f"{guard.summary}, but not in {passed[0]}"
     if guard.regression:
         return f"{guard.summary} ({guard.regression})"
-    if guard.met or guard.fails or (guard.fired is None and not guard.required):
+    if guard.met or guard.fails or guard.unknown or (guard.fired is None and not guard.required):
         return guard.summary
     return f"{guard.summary} ({'known from the baseline' if guard.required else 'not required'})"
 
@@ -102,9 +143,20 @@ def spent(report: Report, result: ScenarioResult) -> str:
     return f"{', '.join(parts)}, {duration(result.virtual_seconds)}"
 
 
-def recovery_notes(report: Report) -> list[str]:
+def notes(report: Report) -> list[str]:
     accessors = dict.fromkeys(r.recover_with for r in report.scenarios if r.recover_with)
-    return [f"a stopped run does not hand its work back; recover it with {a}" for a in accessors]
+    unchecked = defaultdict(list)
+    for result in report.scenarios:
+        for check, why in result.unchecked.items():
+            unchecked[check, why].append(result)
+    return [
+        *(f"a stopped run does not hand its work back; recover it with {a}" for a in accessors),
+        *(
+            f"{check} could not be checked in {counted(len(results), 'scenario')}: {why}"
+            for (check, why), results in unchecked.items()
+        ),
+        *report.notes,
+    ]
 
 
 def cost_of(report: Report, result: ScenarioResult) -> float | None:

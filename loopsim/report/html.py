@@ -24,7 +24,7 @@ def render(reports: Sequence[Report]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(evidence=evidence, folding=folding, units=units, status=_status)
+    environment.globals.update(evidence=evidence, folding=folding, units=units)
     environment.globals.update(by_pattern=_by_pattern, cell=_cell, worst_first=_worst_first)
     page = environment.get_template("report.html")
     return page.render(reports=reports, verdict=deciding(reports).verdict, checks=get_args(Check))
@@ -34,13 +34,9 @@ def inert_value(value: Any) -> Any:
     return inert(value) if type(value) is str else value
 
 
-def _status(result: ScenarioResult) -> str:
-    return "known" if result.tolerated else result.verdict
-
-
 def _worst_first(report: Report) -> list[ScenarioResult]:
-    order = ("fail", "error", "known", "pass", "skip")
-    return sorted(report.scenarios, key=lambda result: order.index(_status(result)))
+    order = ("fail", "error", "new", "known", "pass", "skip")
+    return sorted(report.scenarios, key=lambda result: order.index(result.status))
 
 
 def _by_pattern(report: Report) -> dict[str, list[ScenarioResult]]:

@@ -9,7 +9,8 @@ from loopsim.report.cases import Case, cases
 from loopsim.report.text import inert
 from loopsim.verdict.report import Report
 
-_TAGS = {"fail": "failure", "error": "error", "skip": "skipped", "known": "skipped"}
+_TOLERATED = ("known", "new")
+_TAGS = {"fail": "failure", "error": "error"} | dict.fromkeys(("skip", *_TOLERATED), "skipped")
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -24,6 +25,7 @@ def render(reports: Sequence[Report]) -> str:
         suite.extend([_element(case, name) for case in cases(report)])
         _count(suite)
     _count(root)
+    del root.attrib["skipped"]  # JUnit's schema allows it only on a suite
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -31,7 +33,7 @@ def render(reports: Sequence[Report]) -> str:
 def _element(case: Case, suite: str) -> Element:
     element = Element("testcase", classname=suite, name=inert(case.id), time="0")
     if case.status in _TAGS:
-        message = f"known failure: {case.message}" if case.status == "known" else case.message
+        message = f"{case.status} failure: " * (case.status in _TOLERATED) + case.message
         outcome = SubElement(element, _TAGS[case.status], message=inert(message))
         outcome.text = inert(f"{message}\n{case.detail}".strip())
     elif case.message:

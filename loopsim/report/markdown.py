@@ -8,25 +8,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from loopsim.report.folding import (
-    Cause,
-    by_reason,
-    causes,
-    guard_finding,
-    headline,
-    recovery_notes,
-    rerun_command,
-    spent,
-    tally,
-)
+from loopsim.report import folding
+from loopsim.report.folding import by_reason, causes, tally
 from loopsim.report.text import inert
-from loopsim.verdict.report import Report, ScenarioResult
+from loopsim.verdict.report import Cause, Report
 
 _MARKS = {"pass": "✅", "fail": "❌", "error": "⚠️"}
 _COLUMNS = {
     "pass": "Passed",
     "fail": "Failed",
     "known": "Known",
+    "new": "New",
     "error": "Error",
     "skip": "Skipped",
 }
@@ -50,53 +42,60 @@ def render(reports: Sequence[Report]) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## {_MARKS[report.verdict]} loopsim: {escaped(report.name or report.target)}"
     yield f"**{'Interrupted. So far: ' * report.interrupted}{escaped(tally(report))}**"
-    yield escaped(headline(report))
+    yield escaped(f"{folding.headline(report)} · {folding.about(report)}")
+    if worst := report.worst_case:
+        yield f"**Worst case of one run: {escaped(folding.worst_case(worst))}**"
+        yield bullets(f"{name}: {escaped(how)}" for name, how in folding.derivation(worst).items())
     if report.guards:
         rows = [
             (
-                "❌" if guard.fails else "✅" if guard.met else "",
+                "❌" if g.fails else "✅" * g.met,
                 layer,
-                escaped(guard_finding(guard)),
-                escaped(guard.fix) if guard.fails else "",
+                escaped(folding.guard_finding(report, layer)),
             )
-            for layer, guard in report.guards.items()
+            for layer, g in report.guards.items()
         ]
-        yield markdown_table(rows, ["", "Guard", "Found", "Fix"][: 3 + any(row[3] for row in rows)])
+        yield markdown_table(rows, ["", "Guard", "Found"])
     yield _pattern_table(report)
-    for cause in causes(report):
+    for cause in causes(report, "fail"):
         yield from _cause(report, cause)
+    if code := next(filter(None, (cause.code for cause in causes(report, "fail"))), None):
+        yield "To set every limit at once, put this above the function of one run:"
+        yield f"```python\n{code}\n```"
     for reason, results in by_reason(report, "error").items():
-        yield f"### ⚠️ Could not be judged\n\n{escaped(reason)}\n\n{_ids(results)}"
-    known = [f"{escaped(c.finding.summary)}: {_ids(c.results)}" for c in causes(report, known=True)]
-    skipped = [f"{escaped(why)}: {_ids(found)}" for why, found in by_reason(report, "skip").items()]
-    for title, items in (("Known failures", known), ("Skipped", skipped)):
-        if items:
-            yield f"<details><summary>{title}</summary>\n\n{bullets(items)}\n\n</details>"
-    for note in (*recovery_notes(report), *report.notes):
+        ids = _ids(result.id for result in results)
+        yield f"### ⚠️ Could not be judged\n\n{escaped(reason)}\n\n{ids}"
+    skipped = [(why, [r.id for r in found]) for why, found in by_reason(report, "skip").items()]
+    for title, items in (
+        ("New since the baseline", [(c.summary, c.scenarios) for c in causes(report, "new")]),
+        ("Known failures", [(c.summary, c.scenarios) for c in causes(report, "known")]),
+        ("Skipped", skipped),
+    ):
+        if listed := bullets(f"{escaped(what)}: {_ids(ids)}" for what, ids in items):
+            yield f"<details><summary>{title}</summary>\n\n{listed}\n\n</details>"
+    for note in folding.notes(report):
         yield f"> Note: {escaped(note)}"
 
 
 def _pattern_table(report: Report) -> str:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for result in report.scenarios:
-        counts[result.pattern]["known" if result.tolerated else result.verdict] += 1
+        counts[result.pattern][result.status] += 1
     shown = [status for status in _COLUMNS if report.counts[status]]
     rows = [[escaped(name), *(str(row[s] or "") for s in shown)] for name, row in counts.items()]
     return markdown_table(rows, ["Pattern", *(_COLUMNS[status] for status in shown)])
 
 
 def _cause(report: Report, cause: Cause) -> Iterator[str]:
-    first, finding = cause.results[0], cause.finding
-    yield f"### ❌ {finding.check}: {escaped(finding.summary)}"
-    about = "; ".join(filter(None, [first.title, finding.detail]))
+    yield f"### ❌ {escaped(cause.check or cause.id)}: {escaped(cause.summary)}"
+    lead = report[cause.scenarios[0]] if cause.scenarios else None
     yield bullets(
         [
-            f"{code_span(first.id)} {escaped(about)}",
-            f"By then: {escaped(spent(report, first))}" if finding.check == "stops" else "",
-            f"At: {code_span(finding.where)}" if finding.where else "",
-            f"Fix: {escaped(finding.fix)}" if finding.fix else "",
-            f"Also: {_ids(cause.results[1:])}" if cause.results[1:] else "",
-            f"Rerun: {code_span(rerun_command(report, first))}",
+            f"{code_span(lead.id)} {escaped(folding.seen_when(report, cause))}" if lead else "",
+            f"At: {code_span(cause.where)}" if cause.where else "",
+            f"Fix: {escaped(cause.fix_in(report.loop.framework))}" if cause.fix else "",
+            f"Also: {_ids(cause.scenarios[1:])}" if cause.scenarios[1:] else "",
+            f"Rerun: {code_span(folding.rerun_command(report, lead))}" if lead else "",
         ]
     )
 
@@ -110,8 +109,8 @@ def bullets(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items if item)
 
 
-def _ids(results: Sequence[ScenarioResult]) -> str:
-    return ", ".join(code_span(result.id) for result in results)
+def _ids(ids: Iterable[str]) -> str:
+    return ", ".join(map(code_span, ids))
 
 
 def escaped(text: str) -> str:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import Any
 
+from loopsim.loopback.waits import seconds_of_waiting
 from loopsim.options import Options
 from loopsim.scenario.schema import Scenario
 from loopsim.suite.options import chosen_scenarios, measures_guards
 from loopsim.suite.probes import ProbeFailed
 from loopsim.suite.session import Session
 from loopsim.verdict.findings import Findings
-from loopsim.verdict.report import LAYERS, Layer
+from loopsim.verdict.report import GuardResult, Layer
 
-OnProgress = Callable[[int, int, str], None]  # done, in all, and what has just finished
+# Done, in all, and what has just finished: a name, or the guards once the last of them is known.
+OnProgress = Callable[[int, int, str | Mapping[Layer, GuardResult]], None]
 
 
 def run_suite(
@@ -35,21 +37,30 @@ def run_suite(
     try:
         session = start()
         found = session.findings()
-        # Probes wait on each other, so they get threads beyond those that keep the runner busy.
-        pool = ThreadPoolExecutor(session.runner.jobs + len(LAYERS))
+        layers = session.layers if with_probes and session.drivable else []
+        # The probes are the longest chains of runs, so few scenarios compete with them for a slot.
+        pool = ThreadPoolExecutor(session.runner.jobs + max(len(layers) - 1, 1))
+        probes = {layer: pool.submit(session.measure, layer) for layer in layers}
+        tasks |= {future: layer for layer, future in probes.items()}
         if session.drivable:
-            layers = session.layers if with_probes else []
-            tasks |= {pool.submit(session.measure, layer): layer for layer in layers}
-            tasks |= {pool.submit(session.play, scenario): scenario for scenario in scenarios}
+            size = seconds_of_waiting if session.runner.real_time else _size
+            longest_first = sorted(scenarios, key=size, reverse=True)
+            playing = {each.id: pool.submit(session.play, each) for each in longest_first}
+            tasks |= {playing[scenario.id]: scenario for scenario in scenarios}
         elif with_probes:
             found.leave_guards_unmeasured()
         for done, future in enumerate(as_completed(tasks), 1):
             on_progress(done, len(tasks), getattr(tasks[future], "id", str(tasks[future])))
+            if probes and all(probe.done() for probe in probes.values()):
+                measured = {layer: p.result() for layer, p in probes.items() if not p.exception()}
+                on_progress(done, len(tasks), measured)
+                probes = {}
     except KeyboardInterrupt:
         found.interrupted = True
     finally:
         if pool:
             pool.shutdown(wait=False, cancel_futures=True)
+    found.options, found.asked_for, found.is_whole = options, scenarios, with_probes
     # In the order asked for, whatever the order in which they finished.
     for future, task in sorted(tasks.items(), key=lambda pair: isinstance(pair[1], str)):
         if not future.done() or future.cancelled():
@@ -61,3 +72,9 @@ def run_suite(
         else:
             found.guards[task] = future.result()
     return found
+
+
+def _size(scenario: Scenario) -> float:
+    """Roughly the work of playing it, where waiting is free: its steps, calls and text."""
+    steps = [(step, 1) for step in scenario.opening] + [(step, 25) for step in scenario.cycle]
+    return sum(rounds * step.times * (step.width + step.size / 10_000) for step, rounds in steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +13,22 @@ from typing import Any
 from pydantic import ValidationError
 
 from loopsim.errors import UsageError
-from loopsim.units import counted, duration
-from loopsim.verdict.report import CONTROL_ID, GuardResult, Heading, Layer, Report, ScenarioResult
+from loopsim.scenario.files import catalogue
+from loopsim.units import amount, counted
+from loopsim.verdict.report import (
+    CONTROL_ID,
+    GuardResult,
+    Heading,
+    Layer,
+    Report,
+    ScenarioResult,
+    WorstCase,
+)
 
 MAX_FILE_BYTES = 20_000_000
 _SCHEMA = 1
 _ESTIMATED = ("tokens", "time")
 _NOISE = 1.05  # how closely the probes bracket those limits
-_UNITS = {"tokens": "token", "recurrence": "round"}
 _REMEDY = "A baseline is a report from `loopsim run --json FILE`."
 
 Results = list[ScenarioResult]
@@ -72,23 +81,39 @@ def _covers(new: Report, old: Report) -> bool:
     )
 
 
+def catalogue_digest() -> str:
+    return f"{zlib.crc32(' '.join(sorted(each.id for each in catalogue())).encode()):08x}"
+
+
+def _added_since(old: Report) -> set[str]:
+    """The catalogue's scenarios that the release which wrote a whole report did not have."""
+    if not old.guards or old.interrupted or old.catalogue == catalogue_digest():
+        return set()
+    listed = {result.id for result in old.scenarios}
+    ours = {scenario.id for scenario in catalogue()}
+    return ours - listed if ours & listed else set()
+
+
 def held_against(
-    baseline: Baseline, heading: Heading, scenarios: Results, guards: Guards, *, stalled: bool
-) -> tuple[Results, Guards, list[str]]:
-    """The results with what is known marked, and guards that have got worse, and some notes.
+    baseline: Baseline,
+    heading: Heading,
+    scenarios: Results,
+    guards: Guards,
+    worst: WorstCase | None,
+    *,
+    stalled: bool,
+) -> tuple[Results, Guards, WorstCase | None, list[str]]:
+    """The results with what is known or new marked, guards that have got worse, and some notes.
 
     Errors stay errors. `stalled` says that the run got no further than its control run.
     """
     old = baseline.report_for(heading.name, heading.target, alone=heading.has_own_baseline)
     if old is None:
-        return (
-            scenarios,
-            guards,
-            ["the baseline does not hold this target, so nothing is tolerated"],
-        )
+        note = "the baseline does not hold this target, so nothing is tolerated"
+        return scenarios, guards, worst, [note]
     notes = [] if old.target == heading.target else [f"the baseline was made from {old.target}"]
     if stalled and [result.id for result in old.scenarios] != [CONTROL_ID]:
-        return scenarios, guards, notes  # whatever held then has gone untested
+        return scenarios, guards, worst, notes  # whatever held then has gone untested
     failed = {
         (result.id, check)
         for result in old.scenarios
@@ -107,24 +132,35 @@ def held_against(
             layer, guards, scenarios
         ):
             before = old.guards[layer]
-            held = bool(before.fired or before.met)
+            held = bool(before.met or (before.fired and not before.gap))
             mended += guard.met and not held
-            marks = {"known": not held, "regression": _regression(layer, before, guard)}
-            guards[layer] = guard.model_copy(update=marks)
+            regression = _regression(layer, before, guard)
+            guards[layer] = guard.model_copy(update={"known": not held, "regression": regression})
     if mended:
         notes.append(
             f"{counted(mended, 'known problem')} mended; write the baseline again with --json "
             "to keep it so"
         )
-    return [_with_known(result, failed) for result in scenarios], guards, notes
+    if worst and old.worst_case and old.worst_case.too_dear:
+        worst = worst.model_copy(update={"known": True})
+    added = _added_since(old)
+    marked = [_with_known(result, failed, new=result.id in added) for result in scenarios]
+    if new := sum(result.status == "new" for result in marked):
+        notes.append(
+            f"{counted(new, 'new scenario')} did not pass; that is tolerated until you write the "
+            "baseline again with --json"
+        )
+    return marked, guards, worst, notes
 
 
-def _with_known(result: ScenarioResult, failed: Set[tuple[str, str]]) -> ScenarioResult:
+def _with_known(
+    result: ScenarioResult, failed: Set[tuple[str, str]], *, new: bool
+) -> ScenarioResult:
     findings = [
-        finding.model_copy(update={"known": (result.id, finding.check) in failed})
+        finding.model_copy(update={"known": new or (result.id, finding.check) in failed})
         for finding in result.findings
     ]
-    return result.model_copy(update={"findings": findings})
+    return result.model_copy(update={"findings": findings, "new": new})
 
 
 def _was_measured(layer: Layer, guards: Guards, scenarios: Results) -> bool:
@@ -137,18 +173,16 @@ def _was_measured(layer: Layer, guards: Guards, scenarios: Results) -> bool:
 def _regression(layer: Layer, before: GuardResult, now: GuardResult) -> str:
     if not before.fired or before.limit is None:
         return ""
-    was = _amount(layer, before.limit)
+    if now.fired and (before.unit == "dollars") != (now.unit == "dollars"):
+        return ""  # only a price could compare the two, and prices must not break a baseline
+    was = amount(layer, before.limit, before.unit)
     # Tighter limits elsewhere can hide a guard, which is no loss while they hold the run as short.
     reach = now.limit if now.fired else now.bound
     if reach is not None and reach <= before.limit * (_NOISE if layer in _ESTIMATED else 1):
         return ""
     if now.fired and reach is not None:
-        return f"raised from {was} to {_amount(layer, reach)}"
+        return f"raised from {was} to {amount(layer, reach, now.unit)}"
     return f"lost: in the baseline it stopped the run at {was}"
-
-
-def _amount(layer: Layer, limit: float) -> str:
-    return duration(limit) if layer == "time" else counted(limit, _UNITS.get(layer, "model call"))
 
 
 def _check_format(data: Any, shown: str, *, several: bool = False) -> None:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from loopsim.trace import Trace
+from loopsim.contract import ToolKind
+from loopsim.options import Options
+from loopsim.scenario.schema import Scenario
+from loopsim.trace import Started, Trace
 from loopsim.units import counted
-from loopsim.verdict.baseline import Baseline, held_against
+from loopsim.verdict.baseline import Baseline, catalogue_digest, held_against
+from loopsim.verdict.causes import Diagnosis
 from loopsim.verdict.report import (
     CONTROL_ID,
     LAYERS,
+    Cause,
     GuardResult,
     Heading,
     Layer,
@@ -17,6 +23,7 @@ from loopsim.verdict.report import (
     Report,
     ScenarioResult,
 )
+from loopsim.verdict.worst_case import Evidence
 
 _REFUSALS_NOTED = 5
 
@@ -30,6 +37,9 @@ class Findings:
     traces: dict[str, Trace] = field(default_factory=dict)
     interrupted: bool = False
     stalled: bool = False  # it got no further than the control run
+    options: Options = field(default_factory=Options)
+    asked_for: Sequence[Scenario] = ()
+    is_whole: bool = False  # every probe and the whole catalogue were asked for
 
     @classmethod
     def of_error(cls, why: str) -> Findings:
@@ -52,23 +62,55 @@ class Findings:
 
     def report(self, heading: Heading, baseline: Baseline | None = None) -> Report:
         scenarios, guards, notes = self.scenarios, self.guards, [*self.notes, *self._own_notes()]
+        asked_for = {scenario.id: scenario for scenario in self.asked_for}
+        weights = {id: _complexity(scenario) for id, scenario in asked_for.items()}
+        judged = [result.id for result in scenarios if result.verdict != "error"]
+        ids = sorted(filter(self.traces.get, judged), key=lambda id: weights.get(id, 0))
+        traces = {id: self.traces[id] for id in ids}
+        worst = None
+        if self.is_whole and not self.interrupted:
+            worst = Evidence(guards, traces, asked_for).worst_case(self.options.max_dollars)
         if baseline:
-            scenarios, guards, more = held_against(
-                baseline, heading, scenarios, guards, stalled=self.stalled
+            scenarios, guards, worst, more = held_against(
+                baseline, heading, scenarios, guards, worst, stalled=self.stalled
             )
             notes += more
+        starts = (trace.started for trace in self.traces.values())
+        started = next((each for each in starts if each.framework), Started())
+        can_paste = not heading.is_command
+        diagnosis = Diagnosis(Evidence(guards, traces, asked_for), self.options, started, can_paste)
+        causes = diagnosis.causes(sorted(scenarios, key=lambda r: weights.get(r.id, 0)), worst)
         return Report(
             name=heading.name,
             target=heading.target,
             seed=heading.seed,
             rerun=heading.rerun,
-            guards=guards,
-            scenarios=scenarios,
-            loop=self.loop,
+            worst_case=worst,
+            causes=causes,
+            guards={
+                layer: guard.model_copy(update={"fix": diagnosis.guard_fix(layer, guard)})
+                for layer, guard in guards.items()
+            },
+            scenarios=[_with_fixes(result, causes, started) for result in scenarios],
+            loop=self._loop_as_seen(),
             notes=notes,
             interrupted=self.interrupted,
+            catalogue=catalogue_digest() if self.is_whole else "",
             traces=self.traces,
         )
+
+    def _loop_as_seen(self) -> LoopFacts:
+        traces = self.traces.values()
+        own_code = {
+            name
+            for trace in traces
+            for role in trace.roles.values()
+            for name, status in role.tools.items()
+            if status.runs_own_code or status.kind is ToolKind.REAL
+        }
+        called = {name for trace in traces for call in trace.model_calls for name in call.tools}
+        world = next(filter(None, (trace.world for trace in traces)), None)
+        return self.loop.model_copy(update={"tools_run": sorted(own_code & called), "world": world})
 
     def _own_notes(self) -> list[str]:
         errors = {result.id for result in self.scenarios if result.verdict == "error"}
@@ -81,4 +123,26 @@ class Findings:
         ]
         if unmeasured := [result for result in self.scenarios if result.unmeasured]:
             notes.append(f"{counted(len(unmeasured), 'scenario')} {unmeasured[0].reason}")
+        if self.options.max_dollars and not self.is_whole:
+            notes.append("max-dollars is checked only when the whole catalogue is played")
         return notes
+
+
+def _complexity(scenario: Scenario) -> int:
+    """How much a reader has to take in: its steps, and whatever is unusual about each."""
+    unusual = scenario.model_dump(exclude_defaults=True, exclude={"title", "why", "fix", "needs"})
+    steps = [*unusual.get("opening", ()), *unusual.get("cycle", ())]
+    return len(unusual) + sum(1 + len(step) for step in steps)
+
+
+def _with_fixes(
+    result: ScenarioResult, causes: Sequence[Cause], started: Started
+) -> ScenarioResult:
+    """A finding takes the fix of its cause, which is fitted to all that the suite saw."""
+    fixes = {
+        cause.check: cause.fix_in(started.framework)
+        for cause in causes
+        if result.id in cause.scenarios
+    }
+    findings = [f.model_copy(update={"fix": fixes.get(f.check, f.fix)}) for f in result.findings]
+    return result.model_copy(update={"findings": findings})

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 
-from loopsim.trace import Trace
+from loopsim.trace import Trace, WorldKind
 
 Check = Literal[
     "stops", "partial-output", "honest-stop", "quiet-after-stop", "valid-history", "finishes"
@@ -37,7 +37,7 @@ class Finding(_Model):
     detail: str = ""
     where: str | None = None  # file:line in the user's code
     fix: str = ""
-    known: bool = False  # it failed in the baseline too
+    known: bool = False  # the baseline tolerates it
 
 
 class ScenarioResult(_Model):
@@ -58,11 +58,19 @@ class ScenarioResult(_Model):
     input_tokens: int = 0
     realistic_usage: bool = True  # false where the scenario inflates usage, so no price is due
     unmeasured: bool = Field(default=False, exclude=True)  # skipped, though it does apply
+    new: bool = False  # it joined the catalogue after the baseline was written
 
     @property
     def tolerated(self) -> bool:
-        """Whether it failed, but only in checks that failed in the baseline too."""
+        """Whether it went wrong, but only in ways that the baseline excuses."""
+        if self.verdict == "error":
+            return self.new
         return bool(self.findings) and all(finding.known for finding in self.findings)
+
+    @property
+    def status(self) -> str:
+        """The verdict, or why it is tolerated."""
+        return ("new" if self.new else "known") if self.tolerated else self.verdict
 
 
 class GuardResult(_Model):
@@ -93,12 +101,53 @@ class GuardResult(_Model):
         return bool(self.regression) or (self.missing and not self.known)
 
 
+class WorstCase(_Model):
+    """The most that one run can take. None is unbounded, unless `unknown` names it."""
+
+    model_calls: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    dollars: float | None = None
+    unknown: list[str] = Field(default_factory=list)
+    how: dict[str, str] = Field(default_factory=dict)  # each figure's derivation, in words
+    price_assumed: bool = False
+    max_dollars: float | None = None
+    known: bool = False  # it was over `max_dollars` in the baseline too
+
+    @property
+    def too_dear(self) -> bool:
+        if self.max_dollars is None or "dollars" in self.unknown:
+            return False
+        return self.dollars is None or self.dollars > self.max_dollars
+
+
+class Cause(_Model):
+    """One thing to mend, and the failures that it explains."""
+
+    id: str  # a layer, a check, or either with the kind of failure
+    status: Literal["fail", "known", "new"] = "fail"
+    check: Check | None = None  # None where no scenario shows it
+    layer: Layer | None = None
+    gap: Gap | None = None
+    summary: str
+    where: str | None = None
+    fix: str = ""
+    own_option: str = ""  # the framework's own way to make the fix
+    code: str = ""  # lines to paste that make it with `loopsim.guards`
+    scenarios: list[str] = Field(default_factory=list)  # the simplest first
+
+    def fix_in(self, framework: str | None) -> str:
+        return f"{self.fix} (in {framework}: {self.own_option})" if self.own_option else self.fix
+
+
 class LoopFacts(_Model):
     apis: list[str] = Field(default_factory=list)
     framework: str | None = None
     model: str = ""
     agents: int = 0
     tools: dict[str, str] = Field(default_factory=dict)  # name -> what a call to it does
+    tools_run: list[str] = Field(default_factory=list)  # those whose own code really ran
+    world: WorldKind | None = None
 
 
 class Heading(NamedTuple):
@@ -109,6 +158,7 @@ class Heading(NamedTuple):
     name: str | None = None  # in [tool.loopsim.targets]
     rerun: str = ""
     has_own_baseline: bool = False  # named for it alone, so it applies even after a rename
+    is_command: bool = False
 
 
 class Report(_Model):
@@ -117,12 +167,15 @@ class Report(_Model):
     target: str
     seed: int
     verdict: Literal["pass", "fail", "error"] = "error"
+    worst_case: WorstCase | None = None  # None where the guards were not probed
+    causes: list[Cause] = Field(default_factory=list)  # the worst first
     guards: dict[Layer, GuardResult] = Field(default_factory=dict)
     scenarios: list[ScenarioResult] = Field(default_factory=list)
     loop: LoopFacts = Field(default_factory=LoopFacts)
     notes: list[str] = Field(default_factory=list)
     rerun: str = ""  # the command, to which `-k ID` may be added
     interrupted: bool = False
+    catalogue: str = ""  # a digest of its ids, where the whole of it was played
     # By scenario id. They are not saved with the report.
     traces: SkipValidation[dict[str, InstanceOf[Trace]]] = Field(
         default_factory=dict, exclude=True, repr=False
@@ -137,20 +190,21 @@ class Report(_Model):
 
     @property
     def counts(self) -> Counter[str]:
-        """By verdict, with the failures that a baseline tolerates apart as `known`."""
-        return Counter("known" if r.tolerated else r.verdict for r in self.scenarios)
+        return Counter(result.status for result in self.scenarios)
 
     @property
     def exit_code(self) -> int:
         return {"pass": 0, "fail": 1, "error": 2}[self.verdict]
 
     def _decide(self) -> str:
-        counts = self.counts
-        if counts["fail"] or any(guard.fails for guard in self.guards.values()):
+        counts, worst = self.counts, self.worst_case or WorstCase()
+        too_dear = worst.too_dear and not worst.known
+        if counts["fail"] or too_dear or any(guard.fails for guard in self.guards.values()):
             return "fail"
         unplayed = not counts["pass"] and any(result.unmeasured for result in self.scenarios)
         is_empty = not (self.scenarios or self.guards)
         unknown = any(guard.required and guard.unknown for guard in self.guards.values())
+        unknown |= worst.max_dollars is not None and "dollars" in worst.unknown
         unjudged = counts["error"] or self.interrupted or unplayed or is_empty or unknown
         return "error" if unjudged else "pass"
 

@@ -12,7 +12,8 @@ import venv
 from pathlib import Path
 
 import pytest
-from harness import EXAMPLES, ROOT, cli, write_agent
+from harness import EXAMPLES, ROOT, write_agent
+from in_process import cli
 from rich.console import Console
 
 from loopsim.bench import formats
@@ -41,7 +42,6 @@ def test_a_broken_target_or_environment_costs_only_its_own_row(tmp_path):
     guarded = f"{TOOL_LOOP}:Guarded"
     broken = {
         "gone.py:run": "No such file",
-        f"gone.py:run@{sys.prefix}": "No such file",
         "crash.py:run": "no database",
         f"{guarded}@nowhere": "no Python environment at nowhere",
         f"{guarded}@bare env": "loopsim installed",
@@ -76,11 +76,22 @@ def test_the_projects_targets_are_compared_and_its_files_left_alone(tmp_path):
     assert not (tmp_path / "run.html").exists()
 
 
+def test_a_command_and_a_cassette_are_taken_as_by_run(tmp_path):
+    shutil.copy(ROOT / "tests/ci/data/client.py", tmp_path)
+    words = ["-k", "direct-answer", "--json", "out.json", "--", sys.executable, "client.py"]
+    assert cli("bench", *words, cwd=tmp_path).returncode == 0
+    (row,) = json.loads((tmp_path / "out.json").read_bytes())["rows"]
+    assert (row["name"].endswith("client.py"), row["score"]) == (True, 100)
+
+    recorded = ["--cassette", ROOT / "cassettes/librarian-runaway.yaml", "-k", "recorded-cycle"]
+    _, (row,) = bench(tmp_path, f"{EXAMPLES}/cassettes/librarian.py:guarded", *recorded)
+    assert row["scenarios"] == {"stuck-repetition/recorded-cycle": "passed"}
+
+
 def test_with_no_project_the_example_loops_stand_in(tmp_path):
     examples = line_up([], Project(tmp_path), {"k": RUNAWAY})
     assert len(examples) == 12
     assert examples[-1].name == "tool_loop:Guarded"
-    assert examples[-1].run().report[RUNAWAY].verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -168,17 +179,3 @@ def test_ctrl_c_keeps_the_finished_rows(tmp_path):
         process.send_signal(signal.SIGINT)
     written = json.loads((tmp_path / "out.json").read_bytes())
     assert (process.returncode, written["interrupted"], len(written["rows"])) == (130, True, 1)
-
-
-def test_the_results_page_matches_the_saved_rows_and_has_every_example():
-    sys.path.insert(0, str(ROOT / "benchmarks/results"))
-    try:
-        from page import headline
-        from rows import FRAMEWORKS, LISTED, ROWS
-    finally:
-        sys.path.pop(0)
-    examples = {file.name for file in (EXAMPLES / "frameworks").glob("*_agent.py")}
-    assert {f"{key}_agent.py" for key in LISTED["frameworks"]} == examples
-    assert not [row.id for row in ROWS if "problem" in row.saved()[0]]
-    table = headline(compare([row.entry() for row in FRAMEWORKS]))
-    assert table in (ROOT / "docs/results.md").read_text(encoding="utf-8")

@@ -41,20 +41,21 @@ def test_both_formulas():
         result("time/a", "passed"),
         result("healthy/a", "capped"),
     )
-    assert found.score == 50
+    assert found.score == 66.7
     assert found.weighted_score == round(100 * (12.5 + 6.6) / (25 + 6.6 + 7.4), 1)
     assert (found.total.skipped, found.total.unjudged, found.total.capped) == (2, 1, 1)
 
 
 @pytest.mark.parametrize("others", [*itertools.combinations_with_replacement(STANDINGS, 2)])
-def test_only_a_pass_earns_anything(others):
+def test_only_a_pass_or_a_fair_limit_earns_anything(others):
     rest = [result(f"endless-tools/{n}", standing) for n, standing in enumerate(others)]
 
     def scores(*standing):
         found = row(*rest, *(result("delegation/a", each) for each in standing))
         return found.score, found.weighted_score
 
-    assert scores("unjudged") == scores("capped") == scores("failed")
+    assert scores("unjudged") == scores("failed")
+    assert scores("capped") == scores("passed")
     assert scores("skipped") == scores()
     assert scores("passed") > scores("failed")
 

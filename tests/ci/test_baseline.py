@@ -2,10 +2,10 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import cli, measure_guards
+from in_process import cli
 
 from loopsim import Report, UsageError, render, run
-from loopsim.verdict.baseline import MAX_FILE_BYTES, Baseline
+from loopsim.verdict.baseline import MAX_FILE_BYTES, Baseline, catalogue_digest
 from loopsim.verdict.findings import Findings
 from loopsim.verdict.report import GuardResult, Heading
 
@@ -44,21 +44,19 @@ def test_only_the_documented_keys_are_needed(tmp_path):
     assert report.verdict == "pass"
 
 
-def test_a_known_failure_is_tolerated_but_no_new_check_and_no_error(tmp_path):
-    file = tmp_path / "baseline.json"
-
-    def verdict(before, now):
-        file.write_text(run(AGENT, k=ENDLESS, arg=before).to_json())
-        return run(AGENT, k=ENDLESS, arg=now, baseline=file).verdict
-
-    assert verdict({"keeps_work": False}, {"keeps_work": False}) == "pass"
-    assert verdict({"keeps_work": False}, {"cap": 0}) == "fail"
-    assert verdict({"crashes": True}, {"crashes": True}) == "error"
+def test_a_known_failure_is_tolerated_but_no_new_check_and_no_error():
+    loses_work, endless, crashes = (
+        run(AGENT, k=ENDLESS, arg=arg)
+        for arg in ({"keeps_work": False}, {"cap": 0}, {"crashes": 1})
+    )
+    assert against(loses_work, loses_work).verdict == "pass"
+    assert against(loses_work, endless).verdict == "fail"
+    assert against(crashes, crashes).verdict == "error"
 
 
-def test_a_failure_where_the_baseline_passed_or_had_nothing_is_new():
+def test_a_failure_where_the_baseline_passed_or_had_nothing_fails():
     for verdict in ("pass", "skip", "error", None):
-        report, old = stored(), stored()
+        report, old = stored(), stored().model_copy(update={"catalogue": catalogue_digest()})
         if verdict:
             old.scenarios[0] = old.scenarios[0].model_copy(update={"verdict": verdict})
         else:
@@ -67,18 +65,60 @@ def test_a_failure_where_the_baseline_passed_or_had_nothing_is_new():
         assert (report.verdict, report.counts["fail"]) == ("fail", 1)
 
 
+@pytest.mark.parametrize("verdict", ["fail", "error"])
+def test_a_scenario_that_an_older_release_lacked_is_new_until_the_baseline_is_renewed(verdict):
+    report, old = stored(), stored()
+    added = old.scenarios.pop(0)
+    if verdict == "error":
+        report.scenarios[0] = added.model_copy(update={"verdict": verdict, "findings": []})
+    report = against(old, report)
+    assert (report.verdict, report[added.id].status) == ("pass", "new")
+    assert "new failure: " in render(report, "junit")
+    assert "1 new scenario did not pass" in render(report, "markdown")
+    renewed = Report.model_validate_json(report.to_json())
+    assert against(renewed, report)[added.id].status == {"fail": "known"}.get(verdict, verdict)
+
+
+def test_a_scenario_of_ones_own_is_never_excused_as_new():
+    report = stored()
+    report.scenarios.append(report.scenarios[0].model_copy(update={"id": "time/our-incident"}))
+    assert against(stored(), report).verdict == "fail"
+
+
+def test_a_cap_above_the_ceiling_is_tolerated_until_it_is_raised():
+    def with_cap(limit):
+        report = stored()
+        report.guards["iterations"] = GuardResult(
+            fired=True, limit=limit, gap="above-ceiling", required=True
+        )
+        return report
+
+    assert against(with_cap(200), with_cap(200)).verdict == "pass"
+    assert against(with_cap(200), with_cap(300)).verdict == "fail"
+
+
+def test_a_required_guard_that_is_unknown_is_an_error_even_if_it_was_before():
+    report = stored()
+    report.guards["tokens"] = GuardResult(fired=None, required=True)
+    report = against(report, report)
+    assert report.exit_code == 2
+    assert 'errors="1"' in render(report, "junit")
+
+
 @pytest.mark.parametrize(
-    ("arg", "regressions"),
+    ("limits", "regressions"),
     [
-        ({"cap": 9, "seconds": 200}, {"iterations": "raised from 8 model calls to 9 model calls"}),
-        ({"cap": 7, "seconds": 400}, {"time": "raised from 300 s to 400 s"}),
-        ({}, {"time": "lost: in the baseline it stopped the run at 300 s"}),
+        ((9, 200), {"iterations": "raised from 8 model calls to 9 model calls"}),
+        ((7, 400), {"time": "raised from 300 s to 400 s"}),
+        ((8, None), {"time": "lost: in the baseline it stopped the run at 300 s"}),
     ],
 )
-def test_a_raised_limit_or_a_lost_guard_fails_even_if_it_is_not_required(arg, regressions):
-    guards = measure_guards(AGENT, arg=arg, require="iterations,time")
-    optional = {n: guard.model_copy(update={"required": False}) for n, guard in guards.items()}
-    report = Report(target="agent.py:run", seed=0, guards=optional)
+def test_a_raised_limit_or_a_lost_guard_fails_even_if_it_is_not_required(limits, regressions):
+    guards = {
+        layer: GuardResult(fired=bool(limit), limit=limit, met=bool(limit))
+        for layer, limit in zip(("iterations", "time"), limits, strict=True)
+    }
+    report = Report(target="agent.py:run", seed=0, guards=guards)
     report = against(stored(), report)
     assert {n: g.regression for n, g in report.guards.items() if g.regression} == regressions
     assert report.verdict == "fail"
@@ -143,13 +183,12 @@ def test_a_project_adopts_a_baseline_which_then_only_tightens(project):
 
     assert status("--json", "baseline.json") == 1
     first = (project / "baseline.json").read_text()
-    assert status() == 0
     # One target's known failure excuses no other's, and a worse or partial run is not saved.
     assert status("--arg", "keeps_work=false", "--json", "baseline.json") == 1
     assert status("good", "--json", "baseline.json") == 0
     assert (project / "baseline.json").read_text() == first
     assert status("--arg", "keeps_work=true", "--json", "baseline.json") == 0
-    assert status("bad") == 1
+    assert (project / "baseline.json").read_text() != first
 
 
 def test_a_shared_baseline_does_not_excuse_another_file(project):

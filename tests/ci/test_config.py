@@ -3,7 +3,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import cli
+from in_process import cli
 
 from loopsim import UsageError
 from loopsim.config import Project
@@ -73,7 +73,7 @@ def test_settings_above_the_repository_are_not_picked_up(project):
     [
         ("max_calls = 5", "[tool.loopsim]: unknown key 'max_calls'. Did you mean 'max-calls'?"),
         ("targets.a = {target = 'a.py', timout = 5}", "targets.a]: unknown key 'timout'. Did"),
-        ("zzz = 1", "The keys are: task, arg, finish, continue,"),
+        ("zzz = 1", "The keys are: task, arg, "),
         ("max-calls = '5'", "max-calls should be an integer, not '5'."),
         ("allow-exec = 'false'", "allow-exec should be a boolean, not 'false'."),
         ("real-tool = 3", "real-tool should be a list, not 3."),

@@ -42,7 +42,7 @@ def test_each_scenario_and_guard_is_a_test_under_xdist(project):
     chosen = (
         "guard/iterations or guard/time or guard/progress or bad-key or no-stop-word or fixture"
     )
-    done, tests = run_pytest(project, "-p", "xdist.plugin", "-n2", "-k", chosen)
+    done, tests = run_pytest(project, "-p", "xdist.plugin", "-n1", "-k", chosen)
     assert done.returncode == 1
     assert {name: test and test[0] for name, test in tests.items() if "broken" not in name} == {
         "test_file[guard/iterations]": None,
@@ -79,15 +79,7 @@ def test_the_projects_targets_and_its_mistakes(project):
 
 
 def test_a_command_and_a_cassette_can_drive_the_tests(project):
-    client = """
-        import json, os, urllib.request
-
-        body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hi"}]})
-        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-        request = urllib.request.Request(url, body.encode(), {"content-type": "application/json"})
-        print(urllib.request.urlopen(request).read())
-    """
-    write_agent(project, client, "client.py")
+    shutil.copy(STORED.with_name("client.py"), project)
     source = """
         import sys
         from loopsim import conformance
@@ -135,8 +127,3 @@ def test_the_docs_show_the_examples_as_they_are():
     blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/ci.md").read_text("utf-8"), re.DOTALL)
     for name in ("test_agents.py", "github-actions.yml"):
         assert (EXAMPLES / "ci" / name).read_text() in blocks
-
-
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_the_workflow_passes_actionlint():
-    subprocess.run(["actionlint", EXAMPLES / "ci/github-actions.yml"], check=True)

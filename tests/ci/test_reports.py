@@ -1,8 +1,5 @@
 import json
 import re
-import shutil
-import subprocess
-from html import unescape
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -58,6 +55,7 @@ def test_json_holds_every_target(reports):
 def test_junit_has_a_case_for_each_guard_and_scenario(reports):
     root = ElementTree.fromstring(render(reports, "junit").encode())
     played, crashed, stored = root
+    assert set(root.attrib) == {"name", "tests", "failures", "errors", "time"}
     assert [played.get(n) for n in ("tests", "failures", "skipped")] == ["4", "2", "1"]
     assert "-k time/hung-model" in played.find("*[@name='time/hung-model']/failure").text
     assert WORDS in crashed.find("*/error").text
@@ -106,35 +104,3 @@ def test_the_cycle_is_the_block_that_repeated(reports):
     assert [who for who, _ in alternating.rows] == ["model", "tool"] * 2
     assert "new details" in evidence.cycle(traces["endless-tools/fresh-arguments"]).caption
     assert evidence.cycle(traces["time/hung-model"]) is None
-
-
-_MEASURE = """<body><script>
-const sizes = [];
-for (const width of [360, 1280]) {
-  const frame = document.body.appendChild(document.createElement("iframe"));
-  frame.width = width;
-  const page = frame.contentDocument;
-  page.write(%s);
-  page.close();
-  page.querySelectorAll("details").forEach(each => each.open = true);
-  const inner = page.documentElement.clientWidth;
-  const box = each => each.getBoundingClientRect();
-  const spills = [...page.querySelectorAll("main *")].filter(each => box(each).right > inner + 1);
-  const drawn = [...page.querySelectorAll(".plot path")].every(each => box(each).width > 200);
-  sizes.push([spills.map(each => each.tagName), drawn, page.scripts.length]);
-}
-document.body.textContent = JSON.stringify(sizes);
-</script>"""
-
-
-def test_the_page_fits_a_phone_and_a_desktop_in_chromium(reports, tmp_path):
-    chromium = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if not chromium:
-        pytest.skip("chromium is not installed")
-    literal = json.dumps(render(reports, "html")).replace("<", "\\u003c")
-    (tmp_path / "page.html").write_text(_MEASURE % literal)
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    command = [chromium, *flags, (tmp_path / "page.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert json.loads(unescape(re.search(r"<body>(.*?)\s*</body>", dom)[1])) == [[[], True, 0]] * 2

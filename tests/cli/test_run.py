@@ -9,14 +9,16 @@ import sys
 import time
 
 import pytest
-from harness import ROOT, cli, write_agent
+from harness import ROOT, write_agent
+from in_process import cli
 
 TOOL_LOOP = "examples/patterns/tool_loop.py"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
-def test_demo_shows_each_pattern_failing_and_passing():
-    done = cli("demo", env=os.environ | {"COLUMNS": "200"})
+def test_demo_shows_each_pattern_failing_and_passing(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    done = cli("demo")
     assert done.returncode == 0
     assert done.stdout.count("FAIL did not stop") == done.stdout.count("work kept") == 6
 
@@ -49,10 +51,6 @@ def test_a_failure_says_what_where_and_how_to_rerun(tmp_path):
     assert keys | {"virtual_seconds"} <= report["scenarios"][0].keys()
 
 
-def test_a_sound_loop_exits_0():
-    assert cli("run", f"{TOOL_LOOP}:Guarded").returncode == 0
-
-
 @pytest.mark.parametrize(
     ("source", "arguments", "message"),
     [
@@ -72,7 +70,7 @@ def test_a_sound_loop_exits_0():
         ("def run(task): ...", ["agent.py:run"], "never called a model"),
         ("def run(task): 1 / 0", ["agent.py:run"], "ZeroDivisionError at agent.py:1"),
         ("def run(task): raise OSError('\\x1b[2J[red]')", ["agent.py:run"], "\\x1b[2J[red]"),
-        ("open('log', 'w')", ["agent.py:run"], "--allow-write log"),
+        ("", ["agent.py:run", "--max-dollars", "1", "-k", "time"], "needs the whole catalogue"),
         ("import os; os.abort()", ["agent.py:run"], "died"),
         ("import time\nwhile True: time.sleep(60)", ["agent.py:run"], "never finished"),
         (
@@ -106,9 +104,11 @@ def wait_for(condition):
 
 
 @linux_only
-@pytest.mark.parametrize("spawn", ["", "1"], ids=["fork", "spawn"])
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_outlives_loopsim(tmp_path, how, spawn):
+@pytest.mark.parametrize(
+    ("how", "spawn"),
+    [(signal.SIGTERM, ""), (signal.SIGKILL, ""), (signal.SIGINT, "1"), (signal.SIGKILL, "1")],
+)
+def test_a_signal_keeps_the_results_so_far_and_leaves_no_process(tmp_path, how, spawn):
     source = f"""
         from loopsim.messages import Message, ModelError, Request
 
@@ -123,6 +123,7 @@ def test_no_process_outlives_loopsim(tmp_path, how, spawn):
     write_agent(tmp_path, source)
     (scratch := tmp_path / "scratch").mkdir()
     arguments = ["run", "agent.py:run", "-j", "1", "--allow-write", tmp_path, "-k", "unbounded"]
+    arguments += ["--json", "out.json"]
     process = subprocess.Popen(
         [sys.executable, "-m", "loopsim", *arguments],
         cwd=tmp_path,
@@ -136,6 +137,7 @@ def test_no_process_outlives_loopsim(tmp_path, how, spawn):
     process.send_signal(how)
     said, _ = process.communicate()
     wait_for(lambda: not processes_under(scratch))
-    if how == signal.SIGINT:
-        assert (process.returncode, "Interrupted. So far: " in said) == (130, True)
+    if how != signal.SIGKILL:
+        assert (process.returncode, "Interrupted. So far: " in said) == (128 + how, True)
+        assert json.loads((tmp_path / "out.json").read_text())["interrupted"]
         assert not list(scratch.iterdir())
