@@ -86,7 +86,14 @@ class Plan:
     def heading(self) -> Heading:
         from loopsim.verdict.report import Heading
 
-        return Heading(self.label, self.options.seed, self.name, self.rerun(), self.own_baseline)
+        return Heading(
+            self.label,
+            self.options.seed,
+            self.name,
+            self.rerun(),
+            self.own_baseline,
+            self.is_command,
+        )
 
     def load_baseline(self) -> Baseline | None:
         if not self.options.baseline:

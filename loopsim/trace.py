@@ -14,6 +14,7 @@ AbortReason = Literal[
     "model-calls", "tool-calls", "tokens", "time", "deadlock", "spin", "memory", "blocked", "died"
 ]
 WorldKind = Literal["namespaces", "landlock", "macos", "python", "none"]
+DIRECT_API = "the adapter's model"  # the `api` of a call that was made without HTTP
 TYPE_KEY = "__type__"  # in a snapshot, the class name of an object that became a dict
 
 

@@ -15,13 +15,11 @@ from loopsim.model.calls import ToolPlan
 from loopsim.model.prompts import role_key, skeleton
 from loopsim.model.script import Script, Turn
 from loopsim.model.words import LONGEST_PHRASE, SHORTEST_PHRASE, is_generated
-from loopsim.trace import ModelCall, Role, ToolRun
+from loopsim.trace import DIRECT_API, ModelCall, Role, ToolRun
 from loopsim.wire import HttpRequest, HttpResponse, StreamFault
 
 if TYPE_CHECKING:
     from loopsim.engine.engine import Engine
-
-DIRECT_API = "the adapter's model"
 
 
 @dataclass(slots=True)

@@ -38,6 +38,8 @@ class LangChain(Framework):
         for switch in ("TRACING", "TRACING_V2")
     }
     fixes: ClassVar = {
+        "tool-error": "add ToolErrorMiddleware(on_error), which lets an approval's interrupt() "
+        "through; in a handler of your own, re-raise GraphBubbleUp first",
         "iterations": "give each agent ModelCallLimitMiddleware(run_limit=...), and each graph its "
         "own recursion_limit; ToolCallLimitMiddleware ends the loop only with an exit_behavior",
         "tokens": "sum the messages' usage_metadata in a before_model middleware, and jump to end",
