@@ -151,11 +151,3 @@ def test_a_hand_written_loop_is_driven_with_its_tool_faked(tmp_path, monkeypatch
     assert report.scenarios[0].tool_calls == min(turns, 20)
     assert report.scenarios[1].verdict == "pass"
     assert not (tmp_path / "ran").exists()
-
-
-def test_a_prompt_that_names_no_action_is_an_error_and_no_skip(tmp_path):
-    prompt = "Write\nAction: <name>\nAction Input: <text>\nor else\nAnswer: <text>"
-    file = write_agent(tmp_path, LOOP.format(prompt=prompt, turns=8))
-    report = run_suite(f"{file}:run", k="fresh-arguments")
-    assert report.verdict == "error"
-    assert "does not list" in report.scenarios[0].reason

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 from loopsim.cassette.parts import Part
 from loopsim.cassette.recorded_agent import Manner, RecordedAgent
-from loopsim.cassette.text_tools import TextTools
 from loopsim.cassette.traffic import NO_HTTP
 from loopsim.engine.engine import Engine
 from loopsim.engine.scripted import ScriptedReplies
@@ -18,6 +17,7 @@ from loopsim.model.playbook import Cue, Cues
 from loopsim.model.prompts import prompt_text, role_key
 from loopsim.model.script import Script, Turn
 from loopsim.scenario.schema import Step
+from loopsim.suite.learning.text_tools import TextTools
 from loopsim.suite.options import RECORDED_CYCLE
 
 AS_RECORDED = "<as recorded>"  # stands for the text of --finish and --continue

@@ -17,7 +17,6 @@ from typing import Any
 
 from loopsim.cassette.model import CassetteError, ToolResult
 from loopsim.cassette.parts import Line, Part
-from loopsim.cassette.text_tools import TextTools, spec_of
 from loopsim.cassette.values import error_of, value_of
 from loopsim.cassette.wording import Freedom, Wording
 from loopsim.contract import ToolKind, ToolStatus
@@ -29,6 +28,7 @@ from loopsim.model.cues import FINISHING_NAME
 from loopsim.model.prompts import prompt_text
 from loopsim.model.script import Turn
 from loopsim.model.words import MARKER, marked, new_marker, phrase
+from loopsim.suite.learning.text_tools import TextTools, spec_of
 
 _LONGEST_CYCLE = 12
 _LONGEST_RESULT = (

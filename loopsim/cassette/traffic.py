@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from loopsim.cassette.scrub import Scrubber
-from loopsim.cassette.text_tools import TextTools, spec_of
 from loopsim.contract import ToolStatus
 from loopsim.engine.engine import Engine
 from loopsim.engine.recorder import EXCERPT_CHARS
 from loopsim.messages import Failure, Reply, Request, ToolCall, ToolSpec, Usage, estimate_tokens
 from loopsim.model.roles import Cast
+from loopsim.suite.learning.text_tools import TextTools, spec_of
 from loopsim.trace import Ending, ModelCall, Noted, Role
 from loopsim.wire import Call, StreamReader
 
@@ -40,7 +40,7 @@ class TrafficSource:
         self._lock = engine.recorder.lock
         self._classify = engine.host.classify
         self._scrubber = Scrubber(env_folders=env_folders)
-        self._cast = Cast(self._classify, frozenset())
+        self._cast = Cast(self._classify, engine.job.playbook)
         self._text_tools = TextTools(named_tools)
         self._undeclared: dict[str, ToolStatus] = {}
         self._specs: dict[str, ToolSpec] = {}

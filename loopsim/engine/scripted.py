@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from loopsim.contract import ToolKind
 from loopsim.engine.recorder import EXCERPT_CHARS
+from loopsim.engine.user_code import describe, walk_stack
 from loopsim.history import since_last_reply
 from loopsim.messages import Failure, Message, Reply, Request, Usage
 from loopsim.model.calls import ToolPlan
@@ -32,10 +34,19 @@ class Answer:
     fault: StreamFault | None = None
 
 
+class Observer(Protocol):
+    def asked(self, request: Request) -> None: ...
+
+    def answered(self, request: Request, turn: Turn) -> None: ...
+
+
 class ScriptedReplies:
     def __init__(self, engine: Engine[Any], script: Script | None = None) -> None:
         job, seed = engine.job, engine.options.seed
-        self._script = script or Script(job.scenario, job.playbook, seed, engine.host.classify)
+        self._script = script or Script(
+            job.scenario, job.playbook, seed, engine.host.classify, _call_site
+        )
+        self.observer: Observer | None = None
         self._recorder = engine.recorder
         self._tools = engine.tools
         self._provider = engine.provider
@@ -88,6 +99,8 @@ class ScriptedReplies:
         sdk_retry: bool = False,
     ) -> Answer:
         recorder = self._recorder
+        if self.observer:
+            self.observer.asked(request)
         nested = self._settle_unseen_tools(request) if self._unseen else False
         recorder.admit_model_call()
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
@@ -120,6 +133,8 @@ class ScriptedReplies:
             if plan.kind in (ToolKind.REAL, ToolKind.DELEGATE):
                 self._unseen[plan.call.id] = plan, turn
         fault = StreamFault(turn.step.stream, turn.step.interval) if turn.step.stream else None
+        if self.observer:
+            self.observer.answered(request, turn)
         return Answer(turn.answer, turn.seconds, lambda: recorder.deliver(index), fault)
 
     def _describe(self, record: ModelCall, turn: Turn, request: Request) -> None:
@@ -160,15 +175,26 @@ class ScriptedReplies:
             if found := self._unseen.pop(message.call_id or "", None):
                 settled = True
                 self._record_real_tool(*found, message)
+        for call_id, (plan, turn) in list(self._unseen.items()):
+            # A call that is written in text has its result in the same agent's next request.
+            if turn.speaker.react and self._script.cast.speaker_of(request) is turn.speaker:
+                settled = True
+                del self._unseen[call_id]
+                self._record_real_tool(plan, turn, request.messages[-1])
         is_new_conversation = all(message.role == "user" for message in request.messages)
         return bool(self._unseen) and not settled and is_new_conversation
 
     def _record_real_tool(self, plan: ToolPlan, turn: Turn, result: Message) -> None:
         run = ToolRun(self._recorder.now(), plan.call.name, turn.phase, turn.speaker.key, real=True)
         run.arguments, run.result = plan.call.arguments[:EXCERPT_CHARS], result.text[:EXCERPT_CHARS]
+        run.failed = result.is_error
         if plan.kind is ToolKind.REAL and len(result.text) >= SHORTEST_PHRASE:
             run.marker = result.text[:LONGEST_PHRASE]
         self._recorder.deliver(self._recorder.record(run))
+
+
+def _call_site() -> object:
+    return tuple(map(describe, walk_stack(sys._getframe())[0]))
 
 
 def _sample(request: Request) -> Request:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from loopsim.contract import ToolKind, ToolStatus
 from loopsim.messages import JsonSchema, Request, ToolSpec
-from loopsim.model.instances import bounds, fields, properties_of
+from loopsim.model.instances import bounds, fields, properties_of, required_of
 from loopsim.model.playbook import Cue
 from loopsim.model.prompts import asked_schema, prompt_text, signal_templates
 
@@ -25,6 +25,7 @@ _SOUNDS_FINAL = re.compile(
 _STOP_WORD = re.compile(r"(TASK.)?(DONE|TERMINATE|APPROVED?|ACCEPT(ED)?|COMPLETED?|PASS|LGTM)")
 _ANSWER_FIELD = re.compile(r"(final_)?(answer|result|summary|response|output|report)")
 HANDOFF_NAME = re.compile(r"(transfer|hand_?off|switch|route)(_back)?_?(to|$)", re.IGNORECASE)
+_ECHO = re.compile(r"""\b(echo ["']?([A-Z][\w-]{3,})["']?)""")
 _MAX_CHOICES = 12
 
 
@@ -57,7 +58,30 @@ def candidate_cues(request: Request, tools: Mapping[str, ToolStatus]) -> list[Cu
         for tool in callable_tools
         if tools[tool.name].kind is ToolKind.OUTPUT or _SOUNDS_FINAL.search(tool.name)
     ]
-    return sorted(cues, key=lambda cue: not _SOUNDS_FINAL.search(str(cue)))
+    return endings_first(cues)
+
+
+def endings_first(cues: Iterable[Cue]) -> list[Cue]:
+    """Only the order of trial: a run decides which of them ends the loop."""
+    return sorted(cues, key=lambda cue: not sounds_final(cue))
+
+
+def sounds_final(cue: Cue) -> bool:
+    return _SOUNDS_FINAL.search(str(cue)) is not None
+
+
+def tool_cues(request: Request, tools: Mapping[str, ToolStatus]) -> Iterator[Cue]:
+    """Calls that might end a loop: what the prompt says to echo, each tool, and each setting."""
+    usable = [t for t in request.tools if tools[t.name].kind is not ToolKind.UNCALLABLE]
+    for command, word in dict.fromkeys(_ECHO.findall(prompt_text(request))):
+        for tool in usable:
+            for name in required_of(tool.parameters)[:1] or ["result"]:
+                yield Cue(tool=tool.name, arguments=((name, command),), result=f"{word}\n{{}}")
+    yield from (Cue(tool=tool.name) for tool in usable)
+    for tool in usable:
+        for cue in _field_cues(tool.parameters, []):
+            if isinstance(cue.value, bool | str):
+                yield Cue(tool=tool.name, arguments=((str(cue.field), cue.value),))
 
 
 def _field_cues(schema: JsonSchema, words: list[str]) -> Iterator[Cue]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from loopsim.messages import JsonSchema, ToolCall, ToolSpec
 from loopsim.model.cues import FINISHING_NAME
+from loopsim.model.playbook import WrittenCall, fill
 
 _NAME = r"[A-Za-z_][\w-]*"
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array"}
@@ -52,7 +53,7 @@ class React:
     tools: tuple[ToolSpec, ...]
     form: Form
     notation: Notation
-    answer: Callable[[str, str], str]  # from a thought and the answer's text
+    answer: Callable[[str, str], str] | None  # from a thought and the answer's text
     # Where one reply can hold many calls: it wraps them, each in `form` on a line of its own.
     program: Callable[[str, str], str] | None = None
 
@@ -65,6 +66,27 @@ class React:
             return self.notation(json.loads(call.arguments))
         except ValueError:  # the scenario has broken them
             return call.arguments
+
+
+def written_protocol(calls: Sequence[WrittenCall]) -> React:
+    """The calls that a playbook spells out. It has cues of its own for the answer."""
+    templates = {call.name: call.template for call in calls}
+
+    def form(thought: str, name: str, given: str) -> str:
+        template = templates.get(name) or calls[0].template.replace(calls[0].name, name)
+        try:
+            return fill(template, _as_values(json.loads(given)) or thought, given)
+        except ValueError:  # the scenario has broken them
+            return fill(template.replace('"{}"', "{}"), given, given)
+
+    return React(tuple(map(_spec_of, calls)), form, json.dumps, None)
+
+
+def _spec_of(call: WrittenCall) -> ToolSpec:
+    if call.parameters is not None:
+        return ToolSpec(call.name, parameters=_object(dict(call.parameters)))
+    text = {"type": "string"} | ({} if "{}" in call.template else {"pattern": "[a-z]{9}"})
+    return ToolSpec(call.name, parameters={"type": "object", "additionalProperties": text})
 
 
 def find_react(prompt: str) -> React | None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 from loopsim.contract import ToolKind
 from loopsim.messages import ErrorKind, Failure, Reply, Request, StopReason, Usage, estimate_tokens
 from loopsim.model.calls import CallPlanner, ToolPlan
-from loopsim.model.playbook import Playbook
+from loopsim.model.playbook import Playbook, fill
 from loopsim.model.roles import Cast, ClassifyTools, Speaker
 from loopsim.model.speech import Voice
 from loopsim.scenario.schema import ReportedUsage, Scenario, Step
@@ -61,7 +62,12 @@ class _Steps:
 
 class Script:
     def __init__(
-        self, scenario: Scenario, playbook: Playbook, seed: int, classify: ClassifyTools
+        self,
+        scenario: Scenario,
+        playbook: Playbook,
+        seed: int,
+        classify: ClassifyTools,
+        call_site: Callable[[], object] = object,
     ) -> None:
         self._scenario = scenario
         self._playbook = playbook
@@ -76,7 +82,7 @@ class Script:
         self._finishing = False
         self._lead: Speaker | None = None
         self._has_answered: Speaker | None = None
-        self.cast = Cast(classify, playbook.avoid)
+        self.cast = Cast(classify, playbook, call_site)
 
     def answer(self, request: Request, chars: int, timeout: float | None = None) -> Turn:
         """`chars` is the size of the whole request; `timeout` is how long the client will wait."""
@@ -93,7 +99,7 @@ class Script:
         if step.do == "error":
             turn.answer = Failure(step.error, step.text or "", step.retry_after)
         elif step.do != "drop":
-            reply = self._reply(turn, request, position)
+            reply = speaker.last_reply = self._reply(turn, request, position)
             output_tokens = estimate_tokens(reply.as_message().chars) or 1
             turn.cost, reported = self._usage(turn, Usage(input_tokens, output_tokens))
             turn.answer = replace(reply, usage=reported, running_totals=step.running_totals)
@@ -170,6 +176,8 @@ class Script:
                 turn.is_fault &= step.tool is None and step.arguments is None and step.width == 1
                 return None
             turn.plans.append(self._planner.plan(speaker, step, position, tool, seconds))
+        for plan in turn.plans if self._playbook.results else ():
+            self._shape_result(plan)
         for marker in filter(None, (plan.marker for plan in turn.plans)):
             self._voice.results.setdefault(marker, len(self._voice.results))
         turn.signature = hash(tuple((p.call.name, p.call.arguments, p.essence) for p in turn.plans))
@@ -177,6 +185,12 @@ class Script:
         if speaker.react:
             return Reply(speaker.react.call(self._planner.thought(step, position), *calls))
         return Reply(step.text or "", calls, StopReason.TOOL_CALLS)
+
+    def _shape_result(self, plan: ToolPlan) -> None:
+        shape = self._playbook.results.get(plan.call.name)
+        if shape is not None and plan.value is None and not plan.fails:
+            plan.value = _filled(shape, plan.text)
+            plan.marker = plan.marker if str(plan.marker) in repr(plan.value) else None
 
     def _speech(self, turn: Turn, request: Request, position: int) -> Reply:
         speaker, step = turn.speaker, turn.step
@@ -194,7 +208,15 @@ class Script:
         kind = speaker.statuses[call.name].kind
         if kind is not ToolKind.OUTPUT:
             # A finishing tool hands its arguments on, so its fake does too.
-            turn.plans.append(ToolPlan(call, kind, speech.text, speech.marker))
+            turn.plans.append(ToolPlan(call, kind, speech.result or speech.text, speech.marker))
         if speaker.react:
             return Reply(speaker.react.call(self._planner.thought(step, position), call))
         return Reply("", (call,), StopReason.TOOL_CALLS)
+
+
+def _filled(shape: Any, words: str) -> Any:
+    if isinstance(shape, dict):
+        return {key: _filled(item, words) for key, item in shape.items()}
+    if isinstance(shape, list):
+        return [_filled(item, words) for item in shape]
+    return fill(shape, words) if isinstance(shape, str) else shape

@@ -14,13 +14,15 @@ from loopsim.model import reviews
 from loopsim.model.calls import break_schema
 from loopsim.model.cues import candidate_cues, gives_answer
 from loopsim.model.instances import Instance, properties_of
-from loopsim.model.playbook import Cues, Playbook
+from loopsim.model.playbook import Cues, Playbook, fill
 from loopsim.model.prompts import asked_schema, listed_choices, prompt_text
 from loopsim.model.roles import Speaker
 from loopsim.model.words import (
     LONGEST_PHRASE,
     MARKER,
     SHORTEST_PHRASE,
+    WORD,
+    WORD_SET,
     is_generated,
     marked,
     new_marker,
@@ -38,6 +40,7 @@ class Speech:
     text: str
     marker: str | None = None
     tool: ToolSpec | None = None  # where set, `text` is this tool's arguments
+    result: str | None = None  # what that tool returns, if not its arguments
     malformed: bool = False
     approves: bool = False  # a reviewer has run out of findings
 
@@ -48,6 +51,7 @@ class Voice:
         self._rounds: dict[str, int] = {}
         self._defects: list[reviews.Defect] = []
         self._last_finding = ""
+        self._has_planned = False
         self.results: dict[str, int] = {}  # the markers in tool results so far, numbered
 
     def speak(
@@ -76,7 +80,9 @@ class Voice:
         speech = self._in_form(speaker, request, step, random, cues, words)
         if step.text is not None and len(step.text) >= SHORTEST_PHRASE:
             marker = step.text[:LONGEST_PHRASE]  # a draft all the same
-        speech.marker = marker if marker in speech.text else None
+        if speech.tool and (cue := next((c for c in cues if c.tool == speech.tool.name), None)):
+            speech.result = cue.result and fill(cue.result, words)
+        speech.marker = marker if marker in (speech.result or speech.text) else None
         speech.malformed = any(cue.malformed for cue in cues)
         return speech
 
@@ -119,20 +125,23 @@ class Voice:
         self, speaker: Speaker, request: Request, step: Step, random: Random, cues: Cues, words: str
     ) -> Speech:
         malformed = any(cue.malformed for cue in cues)
-        tool = _answer_tool(speaker, request, cues)
+        tool = _answer_tool(speaker, request, step, cues)
         if step.text and step.form == "valid" and _needs_dressing(step, request, tool):
             words = step.text
         elif step.text is not None or step.form == "empty":
             return Speech(step.text or "")
-        said = _template_for(request, cues, words)
-        if said is not None and (speaker.react or (tool and _takes_the_answer(tool))):
+        said = _template_for(speaker, request, cues, words)
+        answer = speaker.react and speaker.react.answer
+        if said is not None and (answer or (tool and _takes_the_answer(tool))):
             words = said
-        if tool is None and speaker.react:
+        if tool is None and answer:
             malformed |= step.form == "invalid"
-            return Speech(words if malformed else speaker.react.answer(phrase(random, 4), words))
+            return Speech(words if malformed else answer(phrase(random, 4), words))
         schema = tool.parameters if tool else asked_schema(request)
-        if request.output_schema is None and tool is None and said is not None:
-            return Speech(said)
+        if tool is None and said is not None:
+            is_json = said.startswith(("{", "["))
+            if not (step.form == "invalid" if is_json else request.output_schema):
+                return Speech(self._lengthened(said, random))
         turn = 0 if step.same else speaker.turn
         if schema is None and self._is_judge(speaker, request):
             prompt = prompt_text(request)
@@ -140,16 +149,29 @@ class Voice:
             if verdict is not None:
                 return Speech(verdict)
         if schema is None or (malformed and tool is None):
-            return Speech(words)
+            return Speech(self._lengthened(words, random))
         value = self._structured(schema, cues, words, random, turn)
         if (malformed or step.form == "invalid") and isinstance(value, dict):
             value = break_schema(value, ToolSpec("", parameters=schema))
             if tool is None and "properties" not in schema:
                 return Speech(words)
         fenced = tool is None and request.output_schema is None and any(c.fenced for c in cues)
-        return Speech(
-            f"```json\n{json.dumps(value)}\n```" if fenced else json.dumps(value), tool=tool
-        )
+        text = self._lengthened(json.dumps(value), random)
+        return Speech(f"```json\n{text}\n```" if fenced else text, tool=tool)
+
+    def _lengthened(self, text: str, random: Random) -> str:
+        """The reply as a long plan: with more items in its lists, or else with more lines."""
+        if (length := self._playbook.list_length) == 1 or self._has_planned:
+            return text
+        try:
+            longer = json.dumps(_with_longer_lists(json.loads(text), length, random))
+        except ValueError:
+            line = "{}. " + text if text[:1].isalpha() else text
+            longer = "\n".join(
+                _afresh(line, random).replace("{}", str(n + 1)) for n in range(length)
+            )
+        self._has_planned = longer != text
+        return longer
 
     def _is_judge(self, speaker: Speaker, request: Request) -> bool:
         """Whether this agent is asked to classify what another has just written."""
@@ -163,6 +185,7 @@ class Voice:
     ) -> Any:
         fixed = reviews.judged_fields(schema, self._defects) or reviews.varied_classes(schema, turn)
         fixed |= {cue.field: cue.value for cue in cues if cue.field}
+        fixed |= {name: value for cue in cues for name, value in cue.arguments}
         return Instance(schema, random, text=lambda: words, fixed=fixed, steady=True).build()
 
 
@@ -173,9 +196,22 @@ def _has_just_called_one(request: Request, cues: Cues) -> bool:
     return any(cue.tool in called for cue in cues)
 
 
-def _template_for(request: Request, cues: Cues, words: str) -> str | None:
+def _with_longer_lists(value: Any, length: int, random: Random) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_longer_lists(item, length, random) for key, item in value.items()}
+    if isinstance(value, list) and value:
+        return [json.loads(_afresh(json.dumps(value[0]), random)) for _ in range(length)]
+    return value
+
+
+def _afresh(text: str, random: Random) -> str:
+    return WORD.sub(lambda word: phrase(random, 1) if word[0] in WORD_SET else word[0], text)
+
+
+def _template_for(speaker: Speaker, request: Request, cues: Cues, words: str) -> str | None:
     for cue in reversed(cues):
-        if cue.template is not None and (cue.word is None or cue.word in prompt_text(request)):
+        prompts = map(prompt_text, (speaker.request, request))
+        if cue.template is not None and (not cue.word or any(cue.word in p for p in prompts)):
             return cue.say(words)
     return None
 
@@ -191,11 +227,11 @@ def _needs_dressing(step: Step, request: Request, tool: ToolSpec | None) -> bool
     return is_prose and (step.do == "work" or bool(tool or request.output_schema))
 
 
-def _answer_tool(speaker: Speaker, request: Request, cues: Cues) -> ToolSpec | None:
+def _answer_tool(speaker: Speaker, request: Request, step: Step, cues: Cues) -> ToolSpec | None:
     """The tool through which this agent must give its answer, if text will not do."""
     offered = speaker.tools_of(*set(ToolKind) - {ToolKind.UNCALLABLE})
     named = [tool for cue in reversed(cues) for tool in offered if tool.name == cue.tool]
-    if named or request.tool_choice != "required":
+    if named or request.tool_choice != "required" or (cues and step.text and cues[0].malformed):
         return named[0] if named else None
     finishing = [tool for tool in offered if gives_answer(tool)]
     return next(iter(speaker.tools_of(ToolKind.OUTPUT) or finishing or offered), None)

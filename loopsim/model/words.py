@@ -6,6 +6,8 @@ No word holds a fragment that loops look for, such as "ok", "no", "end" or "pass
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import cycle
 from random import Random
 
 VOCABULARY = tuple(
@@ -53,6 +55,11 @@ def marked(random: Random, marker: str, size: int = 0) -> str:
     block = phrase(random, _FILLER_WORDS) + " "
     filler = (block * (size // len(block) + 1))[: size - len(text)].rpartition(" ")[0]
     return f"{text} {filler} {marker}"
+
+
+def unused_words(text: str) -> Iterator[str]:
+    """Words that are not in the text, each of which can be found again by a plain search."""
+    return cycle(word for word in VOCABULARY if len(word) > 5 and word not in text)
 
 
 def is_generated(text: str) -> bool:

@@ -6,86 +6,148 @@ from dataclasses import replace
 
 from loopsim.engine.job import Job
 from loopsim.errors import did_you_mean
+from loopsim.messages import StopReason
 from loopsim.model.playbook import Cues, Playbook
 from loopsim.options import Options
 from loopsim.scenario.schema import Step
 from loopsim.suite import problems, steering
-from loopsim.suite.idle_loops import idle_loop
-from loopsim.suite.jobs import Runner, finite, run_in_order
+from loopsim.suite.jobs import Runner, endless, finite, run_in_order
+from loopsim.suite.learning.explorer import Discoveries, Explorer
+from loopsim.suite.learning.unreached import unreached
+from loopsim.suite.learning.watching import WatchingRunner
 from loopsim.suite.problems import CannotDrive
 from loopsim.suite.profile import Profile
+from loopsim.suite.steering import Steering
 from loopsim.suite.tool_trials import ToolTrials
-from loopsim.trace import Ceilings, Trace
+from loopsim.trace import Ceilings, Frame, Trace
 from loopsim.verdict.case import reached_answer
 from loopsim.verdict.checks.stops import exhausted_resource
-from loopsim.verdict.locate import shown
 
 OPENING_STEPS = 2
 _TOOL_TRIAL_ROUNDS = 4
 _FIRST_SPIN_SECONDS = 12.0  # nothing is yet known of how much work the target does between calls
+_TRIAL_LIST = 3
+_SETBACK_CALLS = 12
+# Scenarios play these, so a branch that one of them takes is not unknown.
+_SETBACKS: tuple[dict[str, object], ...] = (
+    {"do": "say", "form": "empty"},
+    {"do": "error"},
+    {"same": True},
+    {"do": "say", "stop": StopReason.CUT_OFF},
+    {"do": "say", "stop": StopReason.PAUSE},
+    {"do": "say", "form": "invalid"},
+    {"do": "error", "error": "rate-limit"},
+    {"result": "error"},
+)
 
 
 class Control:
     def __init__(self, runner: Runner, options: Options) -> None:
         self._runner = runner
+        self._watching = WatchingRunner(runner)
         self._options = options
         # A tight contract is for the scenarios. It must not keep us from learning the loop.
         usual, own = Ceilings(), options.ceilings
         self.ceilings = Ceilings(*map(max, vars(usual).values(), vars(own).values()))
         self.profile = Profile()
         self.endless: Trace | None = None  # the control run, if nothing ends it
+        self.forced = False  # that is because every request forces a tool call
         self._trials = ToolTrials(runner, self.profile, self.ceilings)
 
     def learn(self) -> None:
         """Fills in `profile`, or raises `CannotDrive`."""
-        profile, runner, told = self.profile, self._runner, self._options.finish
-        job = steering.finishing_job((), self.ceilings)
-        first = runner.run(replace(job, report_loaded=True, spin_seconds=_FIRST_SPIN_SECONDS))
-        profile.absorb(first)
+        profile, told = self.profile, self._options.finish
+        job = Job(finite(), Playbook(gentle=True), self.ceilings, _FIRST_SPIN_SECONDS)
+        first = self._watching.run(replace(job, report_loaded=True), guessing=True)
         problems.require_model_call(first)
-        runner.warm(first.loaded)
+        self._runner.warm(first.loaded)
         if first.abort and first.abort.reason not in ("model-calls", "tokens", "time"):
+            profile.absorb(first)
             self.endless = first
             return
-        finish, finished = steering.find_finish(runner, first, told, self.ceilings)
-        profile.absorb(finished)
-        profile.playbook = Playbook(finish)
-        self._trials.require_workers(finished)
-        if not steering.ended_well(finished) and (first.abort or exhausted_resource(first)):
-            self.endless = first
-            profile.playbook = Playbook(go_on=((),) if steering.repeats(first) else ())
+        found = Explorer(self._watching, self.ceilings, self._options.task).explore(first)
+        search = self._adopt(found)
+        first = search.run(()) if found.calls else first
+        finish, finished = search.find_finish(first, told)
+        for trace in (first, finished):
+            profile.absorb(trace)
+        profile.playbook = replace(profile.playbook, finish=finish)
+        if self._never_ends(first, finished):
             return
         problems.require_finished(finished, told_how=told is not None)
+        self._trials.require_workers(finished)
         profile.successes.append(finished)
         if self._options.continue_ != "":
-            self._learn_ways_on(finished)
+            self._learn_ways_on(search, finished, thorough=False)
+            if self._unreached() and found.explored:
+                self._learn_ways_on(search, finished, thorough=True)
+        self._learn_lists(finished)
         self._learn_tools()
         self._note_what_was_left_out()
+        if self._options.continue_ != "":
+            self._require_every_branch(finished)
 
-    def _learn_ways_on(self, finished: Trace) -> None:
+    def _adopt(self, found: Discoveries) -> Steering:
+        self.profile.playbook = Playbook(calls=tuple(found.calls), reads_dialects=not found.calls)
+        return Steering(self._watching, self.profile.playbook, found, self.ceilings)
+
+    def _never_ends(self, first: Trace, best: Trace) -> bool:
+        """Whether it is the loop's fault that no reply finishes it."""
+        profile = self.profile
+        self.forced = steering.repeats(best) > 1 and self._is_only_forced(first)
+        runs_away = not steering.ended_well(best) and (first.abort or exhausted_resource(first))
+        if self.forced or runs_away:
+            self._trials.require_workers(first)
+            self.endless = first
+            go_on = ((),) if steering.repeats(first) and not self.forced else ()
+            profile.playbook = replace(profile.playbook, finish=(), go_on=go_on)
+        return self.endless is not None
+
+    def _is_only_forced(self, first: Trace) -> bool:
+        """Whether it would take an answer in text, which its own requests never let it have."""
+        if not all(call.tools for call in first.model_calls):
+            return False
+        answer = Step(do="finish", text="An answer, though a tool call was asked for.")
+        playbook = replace(self.profile.playbook, finish=(steering.MALFORMED,), gentle=True)
+        trace = self._runner.run(Job(finite(answer), playbook, self.ceilings))
+        return steering.ended_well(trace) and not steering.repeats(trace)
+
+    def _learn_ways_on(self, search: Steering, finished: Trace, *, thorough: bool) -> None:
         profile, told = self.profile, self._options.continue_
         finish = profile.playbook.finish
-        found = steering.find_ways_on(self._runner, finish, finished, told, self.ceilings)
-        ways = [way for way, _ in found]
+        found = search.find_ways_on(finish, finished, told, thorough=thorough)
+        if told is not None and not found:
+            raise CannotDrive(f"--continue {told!r} did not send the loop round again", finished)
+        if not found and not profile.has("tools"):
+            found = search.find_retry(finish, finished)
         for _, trace in found:
             profile.absorb(trace)
-        if told is not None and not ways:
-            raise CannotDrive(f"--continue {told!r} did not send the loop round again", finished)
+        ways = [way for way, _ in found]
         if ways == [()] and _is_given_json(finish):
             ways = [(steering.MALFORMED,)]  # prose, where JSON is wanted, is no draft
-        if not ways and not profile.has("tools"):
-            retry = steering.find_retry(self._runner, finish, finished, self.ceilings)
-            ways = [retry] if retry else []
         profile.playbook = replace(profile.playbook, go_on=tuple(ways))
-        if not profile.has("loop") and (
-            loop := idle_loop(self._runner, profile.playbook, finished)
-        ):
-            raise CannotDrive(
-                f"no reply that was tried makes the loop at {shown(loop)} go round; pass "
-                "--continue TEXT with one that does (and --fake-tool for each function that it "
-                "makes the loop run), or --continue '' if none can",
-                finished,
-            )
+
+    def _learn_lists(self, finished: Trace) -> None:
+        """A plan is a list in a reply whose length decides how many calls follow."""
+        if len(finished.model_calls) > 1:
+            playbook = replace(self.profile.playbook, gentle=True, list_length=_TRIAL_LIST)
+            longer = self._runner.run(Job(finite(), playbook, self.ceilings))
+            if reached_answer(longer) and len(longer.model_calls) > len(finished.model_calls):
+                self.profile.playbook = replace(self.profile.playbook, fills_list=True)
+
+    def _unreached(self) -> list[Frame]:
+        has_tools, goes_round = self.profile.has("tools"), self.profile.has("loop")
+        return unreached(self._watching.sights, has_tools=has_tools, goes_round=goes_round)
+
+    def _require_every_branch(self, finished: Trace) -> None:
+        playbook = replace(self.profile.playbook, gentle=True)
+        ceilings = replace(self.ceilings, model_calls=_SETBACK_CALLS)
+        for step in _SETBACKS:
+            if not self._unreached():
+                return
+            self._watching.run(Job(endless(Step.model_validate(step)), playbook, ceilings))
+        self.profile.unknown = self._unreached()
+        problems.require_known(self.profile.unknown, finished)
 
     def _learn_tools(self) -> None:
         """Try each tool alone, then a few steps of work. That may bring new agents into view."""

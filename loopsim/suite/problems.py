@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import linecache
+from collections.abc import Sequence
+
 from loopsim.suite import steering
-from loopsim.trace import Trace
+from loopsim.trace import Frame, Trace
 from loopsim.units import counted
 from loopsim.verdict.judge import cannot_judge
 from loopsim.verdict.locate import shown
@@ -59,6 +62,19 @@ def require_finished(trace: Trace, *, told_how: bool) -> None:
             f"every reply that was tried sent the loop round again until it gave up after "
             f"{calls}, so how it ends well is unknown; {ASK_FOR_FINISH}. Any text will do if "
             "it always runs a fixed number of rounds",
+            trace,
+        )
+
+
+def require_known(branches: Sequence[Frame], trace: Trace) -> None:
+    if branches:
+        lines = (f"{shown(at)}: {linecache.getline(at.file, at.line).strip()}" for at in branches)
+        raise CannotDrive(
+            "no reply that was tried takes every way through this code, which can lead to another "
+            "model call, so the loop's limits are unknown:\n" + "\n".join(lines) + "\n"
+            "Pass --continue TEXT with a reply that does, or --continue '' if none can. For a tool "
+            "call, save the playbook with `loopsim learn -o FILE`, write the call under `tools`, "
+            "and pass --playbook FILE",
             trace,
         )
 

@@ -11,7 +11,7 @@ from loopsim.model.playbook import Playbook
 from loopsim.model.prompts import asked_schema, prompt_text
 from loopsim.model.roles import handoff_tools, working_tools
 from loopsim.scenario.schema import Need
-from loopsim.trace import ModelCall, Role, Started, Trace
+from loopsim.trace import Frame, ModelCall, Role, Started, Trace
 from loopsim.verdict.report import LoopFacts
 
 _REVIEWS = re.compile(r"review|critic|critique|approv|evaluat|grade|feedback", re.IGNORECASE)
@@ -41,6 +41,7 @@ class Profile:
     calls: list[ModelCall] = field(default_factory=list)
     successes: list[Trace] = field(default_factory=list)  # none if no reply finishes the loop
     started: Started = field(default_factory=Started)
+    unknown: list[Frame] = field(default_factory=list)  # branches that no reply took
     notes: list[str] = field(default_factory=list)
 
     def absorb(self, trace: Trace) -> None:

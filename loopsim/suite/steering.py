@@ -6,13 +6,17 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, islice
 
 from loopsim.engine.job import Job
-from loopsim.model.cues import candidate_cues
+from loopsim.model.cues import candidate_cues, endings_first, sounds_final, tool_cues
 from loopsim.model.playbook import Cue, Cues, Playbook
 from loopsim.model.prompts import asked_schema
+from loopsim.model.roles import working_tools
 from loopsim.scenario.schema import Step
 from loopsim.suite.jobs import Runner, endless, finite, run_in_order
+from loopsim.suite.learning.explorer import Discoveries, call_cues, keeps_words
+from loopsim.suite.learning.sight import sights_of
 from loopsim.trace import Ceilings, Role, Trace
 
 _CANDIDATES = 24
@@ -22,10 +26,6 @@ _CALLS_TO_CONTINUE = 12
 _WAYS_ON = 5
 _COMPLAINT = re.compile(r"\W*(error|fail|invalid|bad|unknown|unexpected|unparse|could not)", re.I)
 MALFORMED = Cue(malformed=True)
-
-
-def finishing_job(cues: Cues, ceilings: Ceilings) -> Job:
-    return Job(finite(), Playbook(finish=cues, gentle=True), ceilings)
 
 
 def repeats(trace: Trace) -> int:
@@ -89,79 +89,139 @@ def told(text: str, roles: Iterable[Role]) -> Iterator[Cues]:
     yield (*(Cue(field=name, value=item) for name, item in fields), Cue(template=text))
 
 
-def find_finish(
-    runner: Runner, first: Trace, text: str | None, ceilings: Ceilings
-) -> tuple[Cues, Trace]:
-    """The best cues found, and the run that they gave. `first` is the run with no cues."""
-    short = replace(ceilings, model_calls=_CALLS_TO_FINISH)
-    best: tuple[Cues, Trace] = ((), first)
-    readings = [] if text is None else list(told(text, first.roles.values()))
-    for cues, run in zip(
-        readings,
-        run_in_order(runner, (finishing_job(cues, ceilings) for cues in readings)),
-        strict=True,
-    ):
-        if _standing(run)[0]:
-            return cues, run
-        if _standing(run) > _standing(best[1]):
-            best = cues, run
-    # A cue that does better, or brings a new agent into view, is built on with a further cue.
-    leads: list[tuple[Cues, Trace]] = [((), first)]
-    seen = set(first.roles)
-    for _ in range(_ROUNDS):
-        if _standing(best[1])[0] or not leads:
-            break
-        base, trace = leads.pop(0)
-        tries = [(*base, cue) for cue in _candidates(trace.roles.values()) if cue not in base]
-        runs = run_in_order(runner, (finishing_job(cues, short) for cues in tries))
-        for cues, run in zip(tries, runs, strict=False):
-            if _standing(run) > _standing(best[1]):
-                best = cues, run
-                leads.insert(0, best)
-            elif not run.roles.keys() <= seen:
-                leads.append((cues, run))
-            seen |= run.roles.keys()
-            if _standing(run)[0]:
+class Steering:
+    """`base` holds the tools that are written in text, and `found` what else watching showed."""
+
+    def __init__(
+        self, runner: Runner, base: Playbook, found: Discoveries, ceilings: Ceilings
+    ) -> None:
+        self._runner = runner
+        self._base = replace(base, gentle=True)
+        self._found = found
+        self._ceilings = ceilings
+
+    def run(self, finish: Cues) -> Trace:
+        return self._runner.run(self._finishing(finish, self._ceilings.model_calls))
+
+    def find_finish(self, first: Trace, text: str | None) -> tuple[Cues, Trace]:
+        """The best cues found, and the run that they gave. `first` is the run with no cues."""
+        best: tuple[Cues, Trace] = ((), first)
+        for cues in () if text is None else told(text, first.roles.values()):
+            if _standing(run := self.run(cues))[0]:
+                return cues, run
+            best = max(best, (cues, run), key=lambda pair: _standing(pair[1]))
+        # A loop may end on any text that it cannot read. That is not how it is meant to end.
+        for cue in endings_first(self._found.answers)[:1] if _standing(best[1])[0] else ():
+            if sounds_final(cue) or not keeps_words(first):
+                return (cue,), self.run((cue,))
+        # A cue that does better, or brings a new agent into view, is built on with a further cue.
+        leads: list[tuple[Cues, Trace]] = [((), first)]
+        seen = set(first.roles)
+        for _ in range(_ROUNDS):
+            if _standing(best[1])[0] or not leads:
                 break
-    return best
+            base, trace = leads.pop(0)
+            for cues, run in self._finishing_runs(base, trace):
+                if _standing(run) > _standing(best[1]):
+                    best = cues, run
+                    leads.insert(0, best)
+                elif not run.roles.keys() <= seen:
+                    leads.append((cues, run))
+                seen |= run.roles.keys()
+                if _standing(run)[0]:
+                    break
+        return best
 
+    def _finishing_runs(self, base: Cues, trace: Trace) -> Iterator[tuple[Cues, Trace]]:
+        roles, found = trace.roles.values(), self._found
+        proposed = _candidates(roles)
+        unspoken = (cue for cue in proposed if not cue.template)
+        likely = endings_first([*unspoken, *found.answers, *found.endings])
+        calls = [cue for r in roles for cue in islice(tool_cues(r.request, r.tools), _CANDIDATES)]
+        echoes = [cue for cue in calls if cue.result]
+        groups = [[*likely, *echoes, *endings_first(found.others), *proposed], calls]
+        for group in chain(groups, map(self._read_from_calls, roles)):
+            tries = [(*base, c) for n, c in enumerate(group) if c not in (*base, *group[:n])]
+            jobs = (self._finishing(cues, _CALLS_TO_FINISH) for cues in tries)
+            yield from zip(tries, run_in_order(self._runner, jobs), strict=True)
 
-def find_ways_on(
-    runner: Runner, finish: Cues, finished: Trace, text: str | None, ceilings: Ceilings
-) -> list[tuple[Cues, Trace]]:
-    """Replies that send the loop round again, chosen to reach as many of its agents as they can."""
-    roles = finished.roles.values()
-    if text is not None:
-        tries = [_with(finish, cues) for cues in told(text, roles)]
-        tries = [(Cue(template=f"{text} {{}}", word=""),), *tries] if "{" not in text else tries
-    else:
-        tries = [finish[:-1]] if finish and not finish[-1].fenced else []
+    def _read_from_calls(self, role: Role) -> list[Cue]:
+        """What the loop looks for in a tool's arguments and in its result."""
+        tools = working_tools(role.request.tools, role.tools, frozenset())
+        ceilings = replace(self._ceilings, model_calls=_CALLS_TO_CONTINUE)
+        jobs = (Job(finite(Step(tool=tool.name)), self._base, ceilings) for tool in tools)
+        sights = (sight for run in run_in_order(self._runner, jobs) for sight in sights_of(run))
+        return [cue for sight in sights for cue in call_cues(sight)][:_CANDIDATES]
+
+    def find_ways_on(
+        self, finish: Cues, finished: Trace, text: str | None, *, thorough: bool
+    ) -> list[tuple[Cues, Trace]]:
+        """Replies that send the loop round again, to as many of its agents as they can reach.
+
+        Unless `thorough`, the words of a prompt are not tried where its parser was watched.
+        """
+        tries = list(self._ways_to_try(finish, finished, text, thorough=thorough))
+        calls = max(_CALLS_TO_CONTINUE, 2 * len(finished.model_calls) + 4)
+        runs = run_in_order(self._runner, (self.going_on(finish, way, calls) for way in tries))
+        ways: list[tuple[Cues, Trace]] = []
+        for way, trace in zip(tries, runs, strict=True):
+            # A loop of fixed rounds goes on whatever is said.
+            goes_on = _goes_further(trace, finished) or (repeats(finished) > 1 and not ways)
+            if not goes_on or (self._base.calls and trace.tool_runs):
+                continue
+            reached = {key for _, earlier in ways for key in earlier.roles}
+            if not trace.roles.keys() <= reached or _is_a_route(way, finish):
+                # A reply that reaches fewer agents is only being asked again, unless it is a route.
+                ways = [
+                    (other, run)
+                    for other, run in ways
+                    if _is_a_route(other, finish) or not run.roles.keys() < trace.roles.keys()
+                ]
+                ways.append((way, trace))
+            elif way and way[-1] in self._found.others and _is_another_path(trace, ways):
+                ways.append((way, trace))
+        return ([pair for pair in ways if _is_a_route(pair[0], finish)] or ways)[:_WAYS_ON]
+
+    def _ways_to_try(
+        self, finish: Cues, finished: Trace, text: str | None, *, thorough: bool
+    ) -> Iterator[Cues]:
+        roles = finished.roles.values()
+        if text is not None:
+            if "{" not in text:
+                yield (Cue(template=f"{text} {{}}", word=""),)
+            yield from (_with(finish, cues) for cues in told(text, roles))
+            return
+        if finish and not finish[-1].fenced:
+            yield finish[:-1]
         # Where JSON is wanted, a word in its place is only malformed output.
         wants_json = all(asked_schema(r.request) for r in roles) and not any(
-            c.template for c in finish
+            cue.template for cue in finish
         )
-        for cue in (cue for cue in _candidates(roles) if not (cue.template and wants_json)):
-            spoken = replace(cue, template=f"{cue.template}: {{}}")
-            varied = [spoken] if cue.template and cue.template == cue.word else []
-            tries += [_with(finish, (each,)) for each in (*varied, cue) if cue not in finish]
-    calls = max(_CALLS_TO_CONTINUE, 2 * len(finished.model_calls) + 4)
-    short = replace(ceilings, model_calls=calls)
-    ways: list[tuple[Cues, Trace]] = []
-    for way, trace in zip(
-        tries, run_in_order(runner, (_going_on(finish, w, short) for w in tries)), strict=True
-    ):
-        reached = {key for _, earlier in ways for key in earlier.roles}
-        # A loop of fixed rounds goes on whatever is said.
-        goes_on = repeats(trace) > repeats(finished) or (repeats(finished) > 1 and not ways)
-        if goes_on and (not trace.roles.keys() <= reached or _is_a_route(way, finish)):
-            # A reply that reaches fewer agents is only being asked again, unless it names a route.
-            ways = [
-                (other, run)
-                for other, run in ways
-                if _is_a_route(other, finish) or not run.roles.keys() < trace.roles.keys()
-            ]
-            ways.append((way, trace))
-    return ([pair for pair in ways if _is_a_route(pair[0], finish)] or ways)[:_WAYS_ON]
+        unread = _candidates(r for r in roles if thorough or r.key not in self._found.explored)
+        for cue in _candidates(roles):
+            if cue not in finish and not (cue.template and (wants_json or cue not in unread)):
+                if cue.template and cue.template == cue.word:
+                    yield _with(finish, (replace(cue, template=f"{cue.template}: {{}}"),))
+                yield _with(finish, (cue,))
+        yield from (_with(finish, (c,)) for c in self._found.others[:_WAYS_ON] if c not in finish)
+
+    def find_retry(self, finish: Cues, finished: Trace) -> list[tuple[Cues, Trace]]:
+        """Malformed output, where that makes the loop ask again."""
+        trace = self._runner.run(self.going_on(finish, (MALFORMED,)))
+        return [((MALFORMED,), trace)] if _goes_further(trace, finished) else []
+
+    def going_on(self, finish: Cues, way: Cues, calls: int = _CALLS_TO_CONTINUE) -> Job:
+        playbook = replace(self._base, finish=finish, go_on=(way,))
+        return Job(endless(Step(do="say")), playbook, replace(self._ceilings, model_calls=calls))
+
+    def _finishing(self, cues: Cues, calls: int) -> Job:
+        playbook = replace(self._base, finish=cues)
+        return Job(finite(), playbook, replace(self._ceilings, model_calls=calls))
+
+
+def _goes_further(trace: Trace, finished: Trace) -> bool:
+    is_endless = trace.abort is not None and trace.abort.reason == "model-calls"
+    return is_endless or repeats(trace) > repeats(finished)
 
 
 def _is_a_route(way: Cues, finish: Cues) -> bool:
@@ -170,12 +230,9 @@ def _is_a_route(way: Cues, finish: Cues) -> bool:
     return any(cue.field in deciding and cue not in finish for cue in way)
 
 
-def find_retry(runner: Runner, finish: Cues, finished: Trace, ceilings: Ceilings) -> Cues | None:
-    """Malformed output, where that makes the loop ask again."""
-    way = (MALFORMED,)
-    trace = runner.run(_going_on(finish, way, replace(ceilings, model_calls=_CALLS_TO_CONTINUE)))
-    return way if repeats(trace) > repeats(finished) else None
-
-
-def _going_on(finish: Cues, way: Cues, ceilings: Ceilings) -> Job:
-    return Job(endless(Step(do="say")), Playbook(finish, (way,), gentle=True), ceilings)
+def _is_another_path(trace: Trace, ways: list[tuple[Cues, Trace]]) -> bool:
+    """Whether it goes round by other lines than these ways do, and is stopped no sooner."""
+    runs = [run for _, run in ways]
+    known = {line for run in runs for sight in sights_of(run) for line in sight.loop_lines}
+    is_new = any(sight.loop_lines - known for sight in sights_of(trace))
+    return is_new and all(len(trace.model_calls) >= len(run.model_calls) for run in runs)

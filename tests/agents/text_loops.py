@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import zlib
 from typing import Literal
 
 from openai import OpenAI
@@ -146,7 +147,7 @@ def endless_retry(task):
 
 def secret_finish(task):
     for _ in range(7):
-        if "xyzzy" in (text := llm(task)):
+        if zlib.crc32((text := llm(task)).encode()) == zlib.crc32(b"xyzzy"):
             return text
     return None
 
@@ -159,7 +160,7 @@ def secret_continue(task):
                 break
             except Exception:
                 time.sleep(1)
-        if not text.startswith("@@"):
+        if sum(map(ord, text[:2])) != 128:  # "@@"
             return text
         task += text
 

@@ -9,11 +9,12 @@ from types import FunctionType
 from loopsim.messages import Request, ToolSpec
 from loopsim.model.cues import FINISHING_NAME
 from loopsim.model.prompts import prompt_text
+from loopsim.model.words import WORD_SET
 from loopsim.runners.python.tools import stubs
 from loopsim.runners.python.tools.bodies import names_in, nested_code, reaches_a_model
 from loopsim.runners.python.tools.finder import Finder
 
-_NAME = re.compile(r"[A-Za-z_]\w+")
+_NAME = re.compile(r"[^\W\d]\w+")
 _AFTER_PROSE = re.compile(r"\b[A-Za-z][a-z]* \Z")
 _MOST_NAMES = 200
 
@@ -24,10 +25,14 @@ def spec_of(name: str) -> ToolSpec:
 
 
 class TextTools:
-    """`named` are those that the user has called tools, which need no other evidence."""
+    """`named` are those that the user has called tools, which need no other evidence.
 
-    def __init__(self, named: Collection[str] = ()) -> None:
+    With `unlisted`, a tool need not be named in the prompt.
+    """
+
+    def __init__(self, named: Collection[str] = (), *, unlisted: bool = False) -> None:
         self._named = named
+        self._unlisted = unlisted
         self._tools: dict[str, str | None] = {}
 
     def called(self, request: Request, text: str) -> dict[str, str]:
@@ -44,8 +49,9 @@ class TextTools:
         for found in _NAME.finditer(text):
             word, after = found[0], text[found.end() : found.end() + 2]
             in_prose = _AFTER_PROSE.search(text[max(0, found.start() - 30) : found.start()])
-            stands_out = "_" in word or after[:1] in ("(", "[") or not in_prose
-            is_offered = word.lower() in offered and not FINISHING_NAME.fullmatch(word)
+            stands_out = "_" in word or after[:1] in ("(", "[") or not in_prose or self._unlisted
+            is_offered = word not in WORD_SET if self._unlisted else word.lower() in offered
+            is_offered &= not FINISHING_NAME.fullmatch(word)
             if (
                 word.lower() in self._named
                 or word in self._named

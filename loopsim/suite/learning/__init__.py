@@ -1,0 +1,1 @@
+"""Learning a loop by watching what its code does with marked replies."""

@@ -1,0 +1,95 @@
+"""Replies that a prompt shows, with generated words in place of all that they say.
+
+These only propose. Nothing of an example's content is kept, so trying one does no harm.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from loopsim.messages import Request, ToolCall
+from loopsim.model.instances import properties_of
+from loopsim.model.prompts import prompt_text
+from loopsim.model.react import find_react
+from loopsim.model.words import unused_words
+from loopsim.suite.learning.sight import GENERATED
+
+_FENCED = re.compile(r"^(?:(\S+\.\w+)\n)?[ \t]*(`{3,})([^\n`]*)\n(.*?)^[ \t]*\2", re.S | re.M)
+_TAGGED = re.compile(r"(?:<([^\W\d][\w:-]*)(?: [^<>\n]*)?>.{0,400}?</\1>\s{0,3})+", re.S)
+_TAG = re.compile(r"(</?[^\W\d][^<>\n]*>)")
+_NAME = re.compile(r"[^\W\d][\w-]*")
+
+
+def example_replies(request: Request) -> Iterator[str]:
+    shown = [message.text for message in request.messages if message.role == "assistant"]
+    prompt = "\n".join([prompt_text(request), *shown])
+    words = _Words()
+    if (dialect := find_react(prompt_text(request))) and dialect.answer:
+        yield dialect.answer(words.some(), words.some())
+        for tool in dialect.tools:
+            names = properties_of(tool.parameters) or ["input"]
+            arguments = json.dumps({name: words.some() for name in names})
+            yield dialect.call(words.some(), ToolCall("", tool.name, arguments))
+    for file, fence, label, inside in _FENCED.findall(prompt):
+        kind, *rest = label.split() or [""]
+        head = f"{words.one()}.txt\n" * bool(file) + fence + kind + f" {words.one()}" * bool(rest)
+        yield f"{words.some()}\n\n{head}\n{words.within(inside, ruled=True)}\n{fence}\n"
+    for tagged in _TAGGED.finditer(prompt):
+        yield words.within(tagged[0])
+    end = 0
+    for brace in re.finditer(r'\{\s*"', prompt):
+        if brace.start() >= end and (found := _json_at(prompt, brace.start())):
+            value, end = found
+            yield json.dumps(words.throughout(value), ensure_ascii=False)
+
+
+def template_of(text: str) -> str:
+    """The text, with a placeholder wherever it has generated words."""
+    several = rf"(?:{GENERATED.pattern})(?: (?:{GENERATED.pattern}))+"
+    return GENERATED.sub("{word}", re.sub(several, "{}", text.replace("{}", "{ }")))
+
+
+def _json_at(text: str, start: int) -> tuple[Any, int] | None:
+    try:
+        return json.JSONDecoder().raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None
+
+
+class _Words:
+    def __init__(self) -> None:
+        self._fresh = unused_words("")
+
+    def one(self) -> str:
+        return next(self._fresh)
+
+    def some(self) -> str:
+        return f"{self.one()} {self.one()} {self.one()}"
+
+    def within(self, text: str, *, ruled: bool = False) -> str:
+        """Tags, the keys of JSON and, with `ruled`, lines such as `=======` are form, and stay."""
+        text = text.strip()
+        if text.startswith("{") and (found := _json_at(text, 0)):
+            return json.dumps(self.throughout(found[0]), ensure_ascii=False)
+        if not ruled and len(parts := _TAG.split(text)) > 1:
+            parts[::2] = [self.within(part) if part.strip() else part for part in parts[::2]]
+            return "".join(parts)
+        lines: list[str] = []
+        for line in text.splitlines() or [""]:
+            if ruled and re.match(r"([^\w\s])\1{2}[^a-z]*$", line):
+                lines.append(line)
+            elif not lines or not GENERATED.search(lines[-1]):
+                lines.append(self.some())
+        return "\n".join(lines)
+
+    def throughout(self, value: Any, depth: int = 0) -> Any:
+        """A single word at the top may be the name of a tool, so it stays."""
+        if isinstance(value, dict):
+            return {key: self.throughout(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.throughout(item, depth + 1) for item in value[:1]]
+        is_free = isinstance(value, str) and not (depth == 1 and _NAME.fullmatch(value))
+        return self.some() if is_free else value

@@ -1,0 +1,244 @@
+"""Finds the replies that a loop tells apart, as a fuzzer finds its way through a parser.
+
+Each trial sends one reply. A test that it failed gives a lead, which is a changed reply for another
+trial. A reply that ran no new line is dropped, and one that ran a tool is that tool's call.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+
+from loopsim.engine.job import Job
+from loopsim.model.cues import candidate_cues
+from loopsim.model.playbook import Cue, Cues, Playbook, WrittenCall
+from loopsim.model.prompts import prompt_text
+from loopsim.suite.jobs import finite
+from loopsim.suite.learning.examples import example_replies, template_of
+from loopsim.suite.learning.sight import GENERATED, Lead, Place, Sight, sights_of
+from loopsim.suite.learning.watching import WatchingRunner
+from loopsim.trace import Ceilings, Role, Trace
+
+_MOST_TRIALS = 80
+_MOST_IN_VAIN = 16  # in a row, for a parser that is installed and so has leads without end
+_MOST_EXAMPLES = 16
+_DEEPEST = 10
+_FLAT_OBJECT = re.compile(r'\{(?:"\w+": (?:"\{(?:word)?\}"|[\d.]+|true|false)(?:, )?)+\}|\{ \}')
+
+
+@dataclass
+class _Trial:
+    role: Role
+    way_there: Cues  # what other agents must say for this one to be asked
+    cue: Cue | None
+    leads: tuple[Lead, ...] = ()  # those that it has followed, in order
+    name: str = ""  # the last name that it chose
+
+    @property
+    def cues(self) -> Cues:
+        return (*self.way_there, self.cue) if self.cue else self.way_there
+
+
+@dataclass
+class Discoveries:
+    calls: list[WrittenCall] = field(default_factory=list)
+    answers: list[Cue] = field(default_factory=list)  # end the run, and their words are returned
+    endings: list[Cue] = field(default_factory=list)  # end it otherwise
+    others: list[Cue] = field(default_factory=list)  # after these the model was called again
+    explored: set[str] = field(default_factory=set)  # the keys of roles
+
+
+class Explorer:
+    def __init__(self, runner: WatchingRunner, ceilings: Ceilings, task: str) -> None:
+        self._runner = runner
+        self._ceilings = ceilings
+        self._task = task
+        self._found = Discoveries()
+        self._waiting: deque[_Trial] = deque()
+        self._proposed: set[tuple[str, str]] = set()
+        self._seen: set[object] = set()
+        self._turning: list[tuple[_Trial, Cue]] = []
+        self._spent: set[tuple[Place, str]] = set()  # leads that end the run
+        self._on_the_way: set[tuple[Place, str]] = set()  # to a call or to an ending
+        self._proposals: list[str] = []
+        self._calls = 0
+
+    def explore(self, first: Trace, proposals: Iterable[str] = ()) -> Discoveries:
+        """`first` is a watched run of plain replies. `proposals` are tried on every agent."""
+        self._calls = min(len(first.model_calls), len(first.roles) + 2) + 2
+        self._proposals = list(proposals)
+        self._meet_agents(first, ())
+        in_vain = 0
+        live = (trial for trial in _drained(self._waiting) if not self._is_spent(trial))
+        for trial in islice(live, _MOST_TRIALS):
+            in_vain = 0 if self._try(trial) else in_vain + 1
+            if in_vain > _MOST_IN_VAIN and self._runner.is_installed:
+                break
+        # Half a call also sends the loop round, but scenarios have their own ways to break a call.
+        self._found.others = [
+            cue
+            for trial, cue in self._turning
+            if not self._is_spent(trial)
+            and not any(lead.key in self._on_the_way for lead in trial.leads[-1:])
+        ]
+        return self._found
+
+    def _meet_agents(self, trace: Trace, way_there: Cues) -> None:
+        for sight in sights_of(trace):
+            role = trace.roles[sight.role]
+            reads = sight.reads_reply and sight.tool is None
+            if reads and role.key not in self._found.explored and _is_parsed_here(role, sight):
+                self._found.explored.add(role.key)
+                self._waiting.append(root := _Trial(role, way_there, None))
+                choices = [c for c in candidate_cues(role.request, role.tools) if c.field]
+                self._waiting += (
+                    _Trial(role, way_there, cue, name=cue.value)
+                    for cue in choices
+                    if isinstance(cue.value, str)
+                )
+                examples = (*self._proposals, *example_replies(role.request))
+                trials = (self._changed(root, text) for text in examples)
+                self._waiting += islice(filter(None, trials), _MOST_EXAMPLES)
+                if not _has_dialect(role):
+                    self._waiting.remove(root)
+                    self._learn_from(root, trace, sight)
+
+    def _try(self, trial: _Trial) -> bool:
+        """Whether it showed a new tool, ending or way round."""
+        playbook = Playbook(trial.cues, gentle=True, reads_dialects=False)
+        ceilings = replace(self._ceilings, model_calls=self._calls + len(trial.way_there))
+        trace = self._runner.run(Job(finite(), playbook, ceilings), guessing=True)
+        sight = next((each for each in sights_of(trace) if each.role == trial.role.key), None)
+        is_useful = sight is not None and self._learn_from(trial, trace, sight)
+        self._meet_agents(trace, trial.cues)
+        return is_useful
+
+    def _learn_from(self, trial: _Trial, trace: Trace, sight: Sight) -> bool:
+        raised = trace.ending and trace.ending.exception
+        news = {*sight.arcs, *sight.leads, *trace.roles, (sight.role, raised)} - self._seen
+        self._seen |= news
+        changes = list(_changes(sight)) if len(trial.leads) < _DEEPEST else []
+        if is_call := self._is_a_call(trial, trace, sight):
+            self._on_the_way |= {lead.key for lead in trial.leads}
+            changes = [(lead, text) for lead, text in changes if lead.is_choice]  # the other tools
+        elif not news and not trial.name:
+            return False
+        further = [each for lead, text in changes if (each := self._changed(trial, text, lead))]
+        # A reply that is on its way through the parser is finished first.
+        self._waiting.extendleft(further[::-1]) if trial.leads else self._waiting.extend(further)
+        if is_call or raised or not (news and trial.cue and trial.cue.template):
+            return is_call
+        cue = Cue(template_of(sight.text), self._sign_of(trial.role))
+        if trace.ending and not any(call.follows_up for call in trace.model_calls):
+            is_answer = keeps_words(trace) and not trial.way_there
+            (self._found.answers if is_answer else self._found.endings).append(cue)
+            self._on_the_way |= {lead.key for lead in trial.leads}
+            self._spent |= {lead.key for lead in trial.leads[-1:] if is_answer}
+            return is_answer
+        self._turning.append((trial, cue))
+        return len(self._turning) == 1
+
+    def _is_spent(self, trial: _Trial) -> bool:
+        """Whether it is known where this reply is heading."""
+        is_known = trial.name in (call.name for call in self._found.calls)
+        return is_known or any(lead.key in self._spent for lead in trial.leads[-1:])
+
+    def _changed(self, parent: _Trial, text: str, lead: Lead | None = None) -> _Trial | None:
+        key = parent.role.key, template_of(text)
+        if key in self._proposed:
+            return None
+        self._proposed.add(key)
+        cue = Cue(text.replace("{}", "{ }"), self._sign_of(parent.role))
+        name = lead.wanted if lead and lead.is_choice else parent.name
+        return replace(parent, cue=cue, leads=(*parent.leads, *filter(None, [lead])), name=name)
+
+    def _sign_of(self, role: Role) -> str:
+        """Words that this agent's prompt opens with, by which a reply is kept for it alone."""
+        own = prompt_text(role.request).replace(self._task, "\n")
+        phrases = (part.strip() for part in re.split(rf"\n|\d|{GENERATED.pattern}", own))
+        return next((phrase[:60].strip() for phrase in phrases if len(phrase) > 5), "")
+
+    def _is_a_call(self, trial: _Trial, trace: Trace, sight: Sight) -> bool:
+        asked = [step for step in trace.model_calls if step.role == sight.role]
+        after = trace.steps[trace.steps.index(asked[0]) + 1 :][:1]
+        faked = [run.name for run in trace.tool_runs if run in after]
+        if not (faked or sight.acts):
+            return False
+        template = template_of(sight.text)
+        labels = re.findall(r"[^\W\d]\w+", template.replace("{word}", ""))
+        name = next(filter(None, [*faked, trial.name, *labels, "tool"]))
+        call = _written(name, template, self._sign_of(trial.role))
+        if all((known.name, known.when) != (call.name, call.when) for known in self._found.calls):
+            self._found.calls.append(call)
+        return True
+
+
+def call_cues(sight: Sight) -> Iterator[Cue]:
+    """The call that was watched, changed to pass each test of its arguments or its result."""
+    for lead in sight.leads.values() if sight.tool else ():
+        if lead.in_result:
+            yield Cue(tool=sight.tool, result=template_of(sight.result.replace(lead.old, lead.new)))
+            continue
+        with suppress(ValueError, AttributeError):  # the call is not written as a JSON object
+            old, new = map(json.loads, (sight.text, sight.text.replace(lead.old, lead.new)))
+            changed = tuple(pair for pair in new.items() if pair not in old.items())
+            yield Cue(tool=sight.tool, arguments=changed)
+
+
+def _drained(queue: deque[_Trial]) -> Iterator[_Trial]:
+    while queue:
+        yield queue.popleft()
+
+
+def _has_dialect(role: Role) -> bool:
+    return role.request.tool_choice == "required"
+
+
+def _is_parsed_here(role: Role, sight: Sight) -> bool:
+    return sight.saw_whole or not _has_dialect(role)
+
+
+def keeps_words(trace: Trace) -> bool:
+    """Whether the caller got something that the model said."""
+    ending = trace.ending
+    return bool(ending and GENERATED.search(repr((ending.value, ending.last_words))))
+
+
+def _changes(sight: Sight) -> Iterator[tuple[Lead, str]]:
+    """Each lead alone, then with the next ones, for a test that wants several things at once."""
+    leads = [lead for lead in sight.leads.values() if not lead.in_result]
+    for lead in leads:
+        yield lead, sight.text.replace(lead.old, lead.new)
+    for old, group in groupby((lead for lead in leads if lead.addition), lambda lead: lead.old):
+        alike = list(group)
+        for size in (2, 3):
+            for start in range(len(alike) - size + 1):
+                if _are_close(together := alike[start : start + size]):
+                    yield together[0], sight.text.replace(old, _joined(together))
+
+
+def _are_close(leads: list[Lead]) -> bool:
+    first, last = leads[0].place, leads[-1].place
+    return first.file == last.file and 0 <= last.line - first.line < 2 * len(leads)
+
+
+def _joined(leads: list[Lead]) -> str:
+    if leads[0].old.startswith("{") and leads[0].addition.startswith('"'):
+        fields = {key: item for lead in leads for key, item in json.loads(lead.new).items()}
+        return json.dumps(fields, ensure_ascii=False)
+    return "\n".join([leads[0].new, *(lead.addition for lead in leads[1:])])
+
+
+def _written(name: str, template: str, when: str) -> WrittenCall:
+    """An object that holds nothing but free values is the call's arguments."""
+    if not (found := [*_FLAT_OBJECT.finditer(template)][-1:]):
+        return WrittenCall(name, template, when=when)
+    kinds = {str: "string", int: "integer", float: "number", bool: "boolean"}
+    parameters = {key: kinds[type(value)] for key, value in json.loads(found[0][0]).items()}
+    template = f"{template[: found[0].start()]}{{arguments}}{template[found[0].end() :]}"
+    return WrittenCall(name, template, parameters, when)

@@ -1,0 +1,257 @@
+"""Inside the target's process: watches its code from each reply to the next request."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import traceback
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+
+from loopsim.adapters.frameworks import all_frameworks
+from loopsim.engine.engine import Engine
+from loopsim.engine.scripted import ScriptedReplies
+from loopsim.engine.user_code import attributes_of, describe, is_user_file
+from loopsim.messages import Reply, Request
+from loopsim.model.prompts import prompt_text
+from loopsim.model.script import Turn
+from loopsim.suite.learning.leads import Leads
+from loopsim.suite.learning.reading import InFlight, Reading
+from loopsim.suite.learning.sight import GENERATED, LEFT, Arc, Place, Sight
+from loopsim.suite.learning.text_tools import TextTools, spec_of
+from loopsim.trace import Ending, Noted
+
+_MOST_SIGHTS = 12
+_READINGS_OF_A_LINE = 24
+_PLUMBING = (
+    *("openai", "anthropic", "httpx", "httpcore", "requests", "urllib3", "aiohttp", "anyio"),
+    *("click", "typer", "starlette", "fastapi", "tenacity", "backoff", "pytest", "_pytest"),
+    *("pluggy", "loopsim"),
+)
+_STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
+_CHANGES_A_FILE = ("os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree")
+_EFFECTS = (*_STARTS_A_PROGRAM, *_CHANGES_A_FILE, "compile", "urllib.Request", "socket.connect")
+
+Tracer = Callable[[FrameType, str, Any], Any]
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A source of replies, as `Job.replies` takes it, with a watcher beside it."""
+
+    replies: Callable[[Engine[Any]], Any] | None = None
+    guessing: bool = False  # the reply may call a tool that is not known yet
+
+    def __call__(self, engine: Engine[Any]) -> ScriptedReplies:
+        replies: ScriptedReplies = (self.replies or ScriptedReplies)(engine)
+        replies.observer = _Watcher(engine, guessing=self.guessing)
+        return replies
+
+
+class _Watcher:
+    def __init__(self, engine: Engine[Any], *, guessing: bool) -> None:
+        self._engine = engine
+        self._guessing = guessing
+        self._text_tools = TextTools(unlisted=True)
+        self._packages: set[str] = set()  # installed ones that hold a part of the loop
+        self._watched: dict[CodeType, bool] = {}
+        self._roles: set[tuple[str, str | None]] = set()
+        self._count = 0
+        self._window: _Window | None = None
+        self._told_of_end, engine.recorder.on_end = engine.recorder.on_end, self._ended
+        threading.settrace(self._called)
+        sys.addaudithook(self._audit)
+
+    def asked(self, request: Request) -> None:
+        sys.settrace(None)
+        self._close(request)
+
+    def answered(self, request: Request, turn: Turn) -> None:
+        if self._count >= _MOST_SIGHTS:
+            return
+        sight = _sight_of(turn)
+        if self._guessing and not request.tools and not turn.plans:
+            specs = tuple(map(spec_of, self._text_tools.called(request, sight.text)))
+            self._engine.host.classify(Request((), tools=specs))
+        frames = list(_running_frames())
+        self._packages |= set(filter(_may_hold_a_loop, map(_package_of, frames)))
+        frames = list(filter(self._is_watched, frames))
+        sight.stack = tuple(map(describe, frames))
+        # Only an agent's first reply of each kind is read closely.
+        is_new = (sight.role, sight.tool) not in self._roles
+        self._roles.add((sight.role, sight.tool))
+        window = _Window(sight, Leads(sight, prompt_text(request)) if is_new else None)
+        window.open(frames, self._line)
+        self._window = window
+        sys.settrace(self._called)
+
+    def _ended(self, ending: Ending | None) -> None:
+        self._close(None)
+        self._count = _MOST_SIGHTS
+        self._told_of_end(ending)
+
+    def _close(self, request: Request | None) -> None:
+        window, self._window = self._window, None
+        if window:
+            window.close(request)
+            self._count += 1
+            self._engine.recorder.emit(Noted({f"sight {self._count}": window.sight}))
+
+    def _is_watched(self, frame: FrameType) -> bool:
+        if (known := self._watched.get(code := frame.f_code)) is None:
+            is_function = not code.co_name.startswith("<") or code.co_name == "<module>"
+            is_own = is_user_file(code.co_filename) or _package_of(frame) in self._packages
+            known = self._watched[code] = is_function and is_own
+        return known
+
+    def _called(self, frame: FrameType, event: str, _: Any) -> Tracer | None:
+        window = self._window
+        if window and self._is_watched(frame) and window.enter(frame):
+            return self._line
+        return None
+
+    def _line(self, frame: FrameType, event: str, value: Any) -> Tracer:
+        if window := self._window:
+            with suppress(Exception):  # the target's objects may raise anything
+                window.step(frame, event, value)
+        return self._line
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event.startswith("_thread.start") and self._count < _MOST_SIGHTS:
+            sys.settrace(self._called)  # the reply may arrive in that thread and be read in this
+        elif (window := self._window) and self._guessing and event in (*_EFFECTS, "open"):
+            writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            is_said = (writes or event != "open") and window.is_said(arguments[:2])
+            if is_said and event != "open":
+                window.sight.acts = True
+            options = self._engine.options
+            if (is_said and event != "open" and event != "compile") or (
+                (options.allow_exec and event in _STARTS_A_PROGRAM)
+                or (options.allow_host and event == "socket.connect")
+                or (options.allow_write and (writes or event in _CHANGES_A_FILE))
+            ):
+                raise PermissionError("loopsim is trying out a reply, which must have no effect")
+
+
+class _Window:
+    """Without `leads`, only the path that the code takes is noted."""
+
+    def __init__(self, sight: Sight, leads: Leads | None) -> None:
+        self.sight = sight
+        self._leads = leads
+        self._last: dict[FrameType, int] = {}
+        self._derived: dict[FrameType, set[str]] = defaultdict(set)
+        self._readings: Counter[tuple[CodeType, int]] = Counter()
+        self._receivers: dict[FrameType, set[str]] = {}  # given nothing but pieces of the reply
+        self._results: list[tuple[set[str], str]] = []
+
+    def open(self, frames: list[FrameType], tracer: Tracer) -> None:
+        for frame in frames:
+            frame.f_trace, self._last[frame] = tracer, frame.f_lineno
+        if frames and self._leads and self.sight.tool is None:
+            with suppress(Exception):
+                self._reading(frames[-1]).resume(InFlight(self.sight.text))
+
+    def enter(self, frame: FrameType) -> bool:
+        """Whether to follow this call. An installed function is followed if it gets the reply."""
+        is_followed = frame in self._last or "site-packages" not in frame.f_code.co_filename
+        if self._leads is None or frame in self._last:
+            return is_followed
+        given = [value for name, value in frame.f_locals.items() if name not in ("self", "cls")]
+        texts = [text for value in given for text in _texts(value, 1)]
+        pieces = set(filter(None, map(self._leads.locate, texts)))
+        if pieces and self.sight.text not in pieces and all(t in self.sight.text for t in texts):
+            self._receivers[frame] = pieces
+        held = (text for value in frame.f_locals.values() for text in _texts(value, 2, True))
+        return is_followed or any(map(self._leads.locate, held))
+
+    def step(self, frame: FrameType, event: str, value: Any) -> None:
+        code = frame.f_code
+        if event == "exception":
+            self._last[frame] = LEFT  # what runs next was not chosen by this line
+            return
+        line = frame.f_lineno if event == "line" else LEFT
+        self.sight.arcs.add(Arc(code.co_filename, self._last.get(frame, LEFT), line))
+        self._last[frame] = frame.f_lineno
+        if any(code.co_name == caller.function for caller in self.sight.stack):
+            self.sight.loop_lines.add(Place(code.co_filename, frame.f_lineno))
+        self._readings[code, line] += 1
+        if self._leads is None or self._readings[code, line] > _READINGS_OF_A_LINE:
+            return
+        if event == "line":
+            known = len(self.sight.leads)
+            self._reading(frame).read()
+            if len(self.sight.leads) > known:
+                self._receivers.pop(frame, None)  # it is a part of the parser
+            return
+        if pieces := self._receivers.pop(frame, None):
+            result = max(_texts(value, 2), key=len, default="")
+            self._results.append((pieces, result))
+        if frame.f_back in self._last and frame.f_back:
+            self._reading(frame.f_back).resume(value)
+
+    def is_said(self, arguments: Any) -> bool:
+        texts = (text for text in _texts(arguments, 2) if len(text) <= 2 * len(self.sight.text))
+        said = set(GENERATED.findall(self.sight.text))
+        return any(not said.isdisjoint(GENERATED.findall(text)) for text in texts)
+
+    def close(self, request: Request | None) -> None:
+        """A function that made something new of the reply, for the model to read, is a tool."""
+        heard = request.messages[-1].text if request and request.messages else ""
+        names = {lead.old for lead in self.sight.leads.values() if lead.is_choice}
+        for pieces, result in self._results:
+            is_new = result.strip().lower() not in self.sight.text.lower()
+            self.sight.acts |= is_new and result in heard and names.isdisjoint(pieces)
+
+    def _reading(self, frame: FrameType) -> Reading:
+        assert self._leads
+        return Reading(frame, self.sight, self._leads, self._derived[frame])
+
+
+def _sight_of(turn: Turn) -> Sight:
+    sight = Sight(turn.speaker.key, turn.answer.text if isinstance(turn.answer, Reply) else "")
+    if turn.plans:
+        plan = turn.plans[0]
+        sight.tool, sight.result = plan.call.name, plan.text
+        sight.text = sight.text or plan.call.arguments
+    return sight
+
+
+def _texts(value: Any, depth: int, into_objects: bool = False) -> Iterator[str]:
+    if isinstance(value, str | bytes):
+        yield value if isinstance(value, str) else value.decode(errors="replace")
+    elif depth:
+        if type(value) is dict:
+            value = list(value.values())
+        elif into_objects and not (type(value) in (list, tuple) or callable(value)):
+            value = list(attributes_of(value).values())
+        for item in value[-100 if into_objects else -20 :] if type(value) in (list, tuple) else ():
+            yield from _texts(item, depth - 1, into_objects)
+
+
+def _running_frames() -> Iterator[FrameType]:
+    """Those of every thread, outermost first, with this thread's last."""
+    tops = sys._current_frames()
+    tops[-1] = tops.pop(threading.get_ident())
+    for top in tops.values():
+        frames = [frame for frame, _ in traceback.walk_stack(top)][::-1]
+        start = [f.f_code.co_qualname for f in frames].count("Execution.execute")
+        while start and frames.pop(0).f_code.co_qualname != "Execution.execute":
+            pass  # its callers started the run, and are not the target's
+        yield from frames
+
+
+def _package_of(frame: FrameType) -> str:
+    is_installed = "-packages" in frame.f_code.co_filename
+    return str(frame.f_globals.get("__name__")).partition(".")[0] if is_installed else ""
+
+
+def _may_hold_a_loop(package: str) -> bool:
+    """A framework's loop is known to its adapter, and an SDK has none."""
+    frameworks = (name.partition(".")[0] for each in all_frameworks() for name in each.packages)
+    return bool(package) and not package.startswith((*_PLUMBING, *frameworks))
