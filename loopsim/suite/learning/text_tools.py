@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection, Iterator
 from types import FunctionType
 
+from loopsim.engine.user_code import walk_stack
 from loopsim.messages import Request, ToolSpec
 from loopsim.model.cues import FINISHING_NAME
 from loopsim.model.prompts import prompt_text
 from loopsim.model.words import WORD_SET
 from loopsim.runners.python.tools import stubs
-from loopsim.runners.python.tools.bodies import names_in, nested_code, reaches_a_model
+from loopsim.runners.python.tools.bodies import names_in, nested_code
 from loopsim.runners.python.tools.finder import Finder
 
 _NAME = re.compile(r"[^\W\d]\w+")
 _AFTER_PROSE = re.compile(r"\b[A-Za-z][a-z]* \Z")
 _MOST_NAMES = 200
+_CALLS_A_MODEL = {"completions", "responses", "generate_content", "invoke", "ainvoke"}
 
 
 def spec_of(name: str) -> ToolSpec:
@@ -76,4 +79,7 @@ def _is_part_of_the_loop(body: FunctionType, word: str) -> bool:
     texts = [c for code in nested_code(body.__code__) for c in code.co_consts if isinstance(c, str)]
     parses = word.isupper() and any(word in text for text in (*texts, *names_in(body)))
     takes = body.__code__.co_varnames[: body.__code__.co_argcount]
-    return parses or not {"state", "reply", "response"}.isdisjoint(takes) or reaches_a_model(body)
+    # This runs under a model call, so the stack shows which functions make one.
+    callers = {frame.f_code.co_name for frame in walk_stack(sys._getframe())[0]} | _CALLS_A_MODEL
+    calls_a_model = not callers.isdisjoint({body.__name__, *names_in(body)})
+    return parses or calls_a_model or not {"state", "reply", "response"}.isdisjoint(takes)
