@@ -22,7 +22,7 @@ from loopsim.wire import Api, WireError, edits, find_api, metering
 from loopsim.wire.registry import path_of
 
 _FIRST_TALLY_BYTES = 16_384
-_MOST_PENDING = 1024
+_MOST_REMEMBERED = 1024
 _QUOTE_CHARS = 20  # less than this may be in a prompt by chance, as a label is
 _REMINDER_CHARS = 200
 
@@ -40,10 +40,11 @@ class _Traffic:
 
     calls: deque[ToolCall] = field(default_factory=lambda: deque(maxlen=1024))
     latest_calls: Sequence[ToolCall] = ()
-    unanswered: deque[int] = field(default_factory=lambda: deque(maxlen=64))  # hashes of bodies
+    observed: deque[int] = field(default_factory=lambda: deque(maxlen=64))  # hashes of results
     context_tokens: int = 0  # estimated, up to the end of the latest reply
-    latest_text: str = ""
-    latest_size: int = 0
+    latest_length: int = 0  # of the history that the latest reply answered
+    latest_words: str = ""  # the opening of that reply
+    coined: set[str] = field(default_factory=set)  # openings that the model wrote unprompted
 
 
 _traffic: WeakKeyDictionary[Budget, _Traffic] = WeakKeyDictionary()
@@ -89,16 +90,18 @@ def _started(
     request = request or Request((), model=metering.model_named(url, body))
     if continued := metering.continues(body):
         estimate += traffic.context_tokens
-    if (key := hash(body)) not in traffic.unanswered:  # a retry brings the same results again
-        traffic.unanswered.append(key)
+    # A retry, a second sample or another agent may be sent the same results again.
+    new = tuple(_since_last_turn(request.messages))
+    if (key := hash(body if continued else (len(request.messages), new))) not in traffic.observed:
+        traffic.observed.append(key)
         _observe_results(request.messages, budget, traffic)
     bill = budget.step(estimate, model=request.model, url=url)
     if api and may_edit and _was_cut_short(request.messages):
         body = edits.with_results(api, body, NOT_FINISHED)
     if api and may_edit and bill.notice:
         body = edits.with_notice(api, body, bill.notice, forbid_tools=bill.closing)
-    follows = continued or _follows_on(request.messages, estimate, traffic)
-    return Exchange(api, body, request, budget, bill, estimate, key, follows)
+    follows = continued or _follows_on(request.messages, traffic)
+    return Exchange(api, body, request, budget, bill, estimate, follows)
 
 
 @dataclass(eq=False)
@@ -109,7 +112,6 @@ class Exchange:
     budget: Budget
     bill: Bill
     estimate: int
-    key: int
     follows_on: bool  # the model has been shown what it said last
 
     def __post_init__(self) -> None:
@@ -156,9 +158,9 @@ class Exchange:
         meter = self._meter
         usage, reply = meter.usage()[0], meter.reply()
         self.bill.settle(usage, reply.model)
-        if meter.pending:
+        if meter.pending and reply.id:
             _pending[reply.id] = self
-            if len(_pending) > _MOST_PENDING:
+            if len(_pending) > _MOST_REMEMBERED:
                 _pending.popitem(last=False)
         elif meter.ended and not (meter.failed or self._accepted):
             self._accepted = True
@@ -179,12 +181,13 @@ class Exchange:
 
     def _accept(self, said: Message, stop: StopReason) -> None:
         budget, traffic = self.budget, _traffic.setdefault(self.budget, _Traffic())
-        if self.key in traffic.unanswered:
-            traffic.unanswered.remove(self.key)
         traffic.context_tokens = self.estimate + estimate_tokens(said.chars)
         traffic.calls += said.tool_calls
         traffic.latest_calls = said.tool_calls
-        traffic.latest_text, traffic.latest_size = said.text.strip(), self.estimate
+        traffic.latest_length = len(self.request.messages)
+        traffic.latest_words = words = said.text.strip()[: 2 * _QUOTE_CHARS]
+        if len(traffic.coined) < _MOST_REMEMBERED and not _quotes(self.request.messages, words):
+            traffic.coined.add(words)
         if said.tool_calls or stop is StopReason.PAUSE or self.bill.closing:
             budget._keep(
                 Piece("answer" if self.bill.closing else "text", self.request.model, said.text)
@@ -207,12 +210,17 @@ def _media(messages: Sequence[Message]) -> list[str]:
     return [digest for message in messages for digest in message.media]
 
 
-def _follows_on(messages: Sequence[Message], size: int, traffic: _Traffic) -> bool:
-    said, tail = traffic.latest_text, messages[-3:]
-    quoted = any(said[: 2 * _QUOTE_CHARS] in message.text for message in tail)
-    if 0 < traffic.latest_size < size:
-        return quoted or any(message.role == "assistant" for message in tail)
-    return quoted and (len(said) >= _QUOTE_CHARS or 0 < len(said) == len(tail[-1].text))
+def _quotes(messages: Sequence[Message], words: str) -> bool:
+    return any(words in message.text for message in messages[-3:])
+
+
+def _follows_on(messages: Sequence[Message], traffic: _Traffic) -> bool:
+    """The history has grown, or else the prompt quotes the model's own last words."""
+    if 0 < traffic.latest_length < len(messages):
+        return True
+    words = traffic.latest_words
+    by_chance = len(words) < _QUOTE_CHARS and words not in [m.text.strip() for m in messages[-2:]]
+    return words in traffic.coined and not by_chance and _quotes(messages, words)
 
 
 def _was_cut_short(messages: Sequence[Message]) -> bool:

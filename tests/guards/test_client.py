@@ -40,14 +40,14 @@ def test_tokens_are_charged_and_the_stop_is_not_retried(sdk, server, stream, mon
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_async_clients(sdk, server, stream):
-    said = "I will look into that again."
-    server.says(Reply(said))
+    server.says(Reply("again"))
     client = sdk.client(guard_client(server.http_client(asynchronous=True)), asynchronous=True)
 
-    async def loop():
+    async def loop(said="go"):
         async with Budget():
             while True:
                 reply = await sdk.say(getattr(client, "aio", client), said, stream=stream)
+                said = "again"  # its own reply comes back to it
                 if stream:
                     _ = [event async for event in reply]
 
@@ -176,12 +176,28 @@ def test_pauses_with_no_text_are_no_stall(sdk, server):
     assert budget.warning is None
 
 
+LABEL = "This picture shows a cat."
+
+
 def image(n):
     return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{n:08}"}}
 
 
 def samples(n, history):
     return [{"role": "user", "content": "Is this a cat or a dog?"}]
+
+
+def samples_of_a_set_phrase(n, history):
+    return [{"role": "user", "content": f"If it is a cat, say: {LABEL}"}]
+
+
+def samples_after_a_tool(n, history):
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    turn = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "fur"},
+    ]
+    return [{"role": "system", "content": "You are a judge." * n}, *samples(n, history), *turn]
 
 
 def labels(n, history):
@@ -196,10 +212,14 @@ def clicks(n, history):
 
 
 @pytest.mark.parametrize(
-    ("ask", "changes"), [(samples, True), *product([labels, clicks], [True, False])]
+    ("ask", "changes"),
+    [
+        *product([samples, samples_of_a_set_phrase, samples_after_a_tool], [True]),
+        *product([labels, clicks], [True, False]),
+    ],
 )
 def test_healthy_shapes_finish_and_their_stuck_twins_do_not(server, ask, changes):
-    server.script = lambda n: server.tool_call("click") if ask is clicks else Reply("cat")
+    server.script = lambda n: server.tool_call("click") if ask is clicks else Reply(LABEL)
     http, history = guard_client(server.http_client()), []
     with nullcontext() if changes else pytest.raises(Stopped, match="progress"), Budget():
         for n in range(20):
