@@ -42,6 +42,7 @@ class Profile:
     successes: list[Trace] = field(default_factory=list)  # none if no reply finishes the loop
     started: Started = field(default_factory=Started)
     unknown: list[Frame] = field(default_factory=list)  # branches that no reply took
+    tools_run: list[str] = field(default_factory=list)  # those whose own code was run
     notes: list[str] = field(default_factory=list)
 
     def absorb(self, trace: Trace) -> None:
@@ -111,6 +112,7 @@ class Profile:
             apis=sorted({call.api for call in self.calls}),
             framework=self.started.framework,
             model=next((role.request.model for role in self.roles.values()), ""),
+            tools_run=self.tools_run,
             agents=len(self.roles),
             tools={name: status.kind.value for name, status in sorted(self.tools.items())},
         )

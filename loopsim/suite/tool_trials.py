@@ -30,7 +30,6 @@ _MISTAKE = re.compile(
     r"|indices must be|object has no attribute|not subscriptable|Expecting value|values to unpack"
 )
 _COMPLAINT = re.compile("error|exception|invalid|fail", re.IGNORECASE)
-_OWN_CODE = "these tools' own code was run, in a private world that the kernel seals: "
 
 
 class ToolTrials:
@@ -64,9 +63,7 @@ class ToolTrials:
             tools = self._profile.tools
             self._try([n for n in names if tools[n].kind in (ToolKind.FAKE, ToolKind.REAL)])
         own = {*self._watched, *(n for n, s in self._profile.tools.items() if s.runs_own_code)}
-        notes = self._profile.notes
-        notes[:] = [note for note in notes if not note.startswith(_OWN_CODE)]
-        notes += [_OWN_CODE + ", ".join(sorted(own))] if own else []
+        self._profile.tools_run = sorted(own)
 
     def require_workers(self, trace: Trace) -> None:
         """An agent whose tools cannot be called would pass every tool scenario by accident."""
