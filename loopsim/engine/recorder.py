@@ -26,6 +26,7 @@ from loopsim.trace import (
 )
 
 EXCERPT_CHARS = 400
+CALLED_AGAIN = "called-again"  # noted once a scenario's earlier calls of the target are over
 _STEPS_AFTER_ENDING = 50  # enough to show that a loop went on
 
 
@@ -48,6 +49,9 @@ class EventFile:
 
     def __call__(self, event: Event) -> None:
         self._stream.write(pickle.dumps(event))
+
+    def clear(self) -> None:
+        self._stream.truncate(0)
 
     def close(self) -> None:
         self._stream.close()
@@ -77,12 +81,19 @@ class Recorder:
         self._model_calls = self._tool_runs = self._tokens = 0
         self._steps_at_ending: int | None = None
         self._frames: list[FrameType] = []
+        self._forgotten = 0  # steps of earlier calls of the target
 
     def now(self) -> float:
         return self._clock() - self._origin
 
     def restart_clock(self) -> None:
         self._origin = self._clock()
+
+    def start_afresh(self) -> None:
+        """For the next call of the target, which has the whole of each ceiling."""
+        self._forgotten += self.steps
+        self.steps = self._model_calls = self._tool_runs = self._tokens = 0
+        self.unsent_marker, self._frames = None, []
 
     def emit(self, event: Event) -> None:
         self._emit(event)
@@ -127,10 +138,11 @@ class Recorder:
         ending = self._steps_at_ending
         if ending is not None and self.steps - ending >= _STEPS_AFTER_ENDING:
             self._halt()
-        return self.steps - 1
+        return self._forgotten + self.steps - 1
 
     def deliver(self, index: int) -> None:
-        self._emit(Delivered(index, self.now()))
+        if index >= self._forgotten:
+            self._emit(Delivered(index - self._forgotten, self.now()))
 
     def note_ending(self) -> None:
         self._steps_at_ending = self.steps

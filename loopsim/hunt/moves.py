@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from random import Random
 from typing import Any, Literal, get_args
 
-from loopsim.contract import ToolKind
 from loopsim.messages import ErrorKind, StopReason
-from loopsim.model.cues import FINISHING_NAME, candidate_cues
-from loopsim.model.instances import Instance, fields
 from loopsim.scenario.schema import Need, Step, StreamFaultKind
+from loopsim.suite.choices import Choice, route_choices, tool_choices
 from loopsim.suite.profile import Profile
 
 Goal = Literal["calls", "tokens", "time"]
@@ -62,8 +58,8 @@ def _error(kind: ErrorKind, how: str = "", goal: Goal = "calls", **keys: Any) ->
     return Move(f"{article} {kind} error{how}", {"do": "error", "error": kind, **keys}, goal)
 
 
-def _choice(title: str, **keys: Any) -> Move:
-    return Move(title, keys, may_answer=True, is_choice=True)
+def _choice(choice: Choice) -> Move:
+    return Move(*choice, may_answer=True, is_choice=True)
 
 
 WORK = _work("ordinary work")
@@ -135,39 +131,8 @@ FAULTS = (
 
 
 def routes_of(profile: Profile) -> list[Move]:
-    """Each choice that an agent's schema or prompt offers, but for the one that finishes."""
-    if not profile.playbook.go_on:
-        return []  # the control run has tried them, and each ends the loop
-    names = (
-        cue.value if cue.field else cue.word
-        for role in profile.roles.values()
-        for cue in candidate_cues(role.request, role.tools)
-        if cue not in profile.playbook.finish
-    )
-    routes = dict.fromkeys(name for name in names if isinstance(name, str))
-    return [_choice(f"the route {name}", do="say", route=name) for name in routes]
+    return list(map(_choice, route_choices(profile)))
 
 
 def tools_of(profile: Profile) -> dict[str, list[Move]]:
-    """For each tool that may be called: a call, then one for each value of an enum or a flag."""
-    found: dict[str, list[Move]] = {}
-    for role in profile.roles.values():
-        for tool in role.request.tools:
-            name, status = tool.name, role.tools[tool.name]
-            ends = name in profile.playbook.avoid or FINISHING_NAME.fullmatch(name)
-            if ends or name in found or status.kind not in (ToolKind.FAKE, ToolKind.REAL):
-                continue
-            found[name] = [_choice(f"a call to {name}", tool=name)]
-            for key, value in _settings(tool.parameters):
-                fixed = {key: value, **status.arguments}
-                arguments = Instance(tool.parameters, Random(name), fixed=fixed).build()
-                title = f"a call to {name} with {key} = {value!r}"
-                found[name].append(_choice(title, tool=name, arguments=arguments))
-    return found
-
-
-def _settings(schema: Any) -> Iterator[tuple[str, Any]]:
-    for name, options in fields(schema):
-        for option in options:
-            values = [True, False] if option.get("type") == "boolean" else option.get("enum")
-            yield from ((name, value) for value in (values if isinstance(values, list) else ()))
+    return {name: list(map(_choice, each)) for name, each in tool_choices(profile).items()}

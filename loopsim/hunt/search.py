@@ -13,17 +13,17 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
-from itertools import combinations, count, islice, zip_longest
+from itertools import combinations, count, islice
 
 from loopsim.hunt import mixing
 from loopsim.hunt.attempt import Attempt
 from loopsim.hunt.moves import FAULTS, GOALS, OVERFLOW, WORK, Goal, Move, routes_of, tools_of
 from loopsim.hunt.trials import Halted, Kind, Trial, Trials, effort_of
 from loopsim.scenario.schema import Step
+from loopsim.suite.choices import MOST_CHOICES, in_turns
 from loopsim.suite.jobs import finite
 
 _BATCH = 12
-_MAX_CHOICES = 24  # of the loop's own routes, tools and settings
 _SHARE_FOR_MIXING = 0.25  # of the budget, at least
 _CLIMBS: tuple[Goal, ...] = ("calls", "calls", "tokens", "time")
 _SHRINK_RUNS = 60  # for each finding, on top of the budget
@@ -67,14 +67,14 @@ class Search:
 
     def _choices(self) -> list[Move]:
         profile = self._session.profile
-        tools = dict(islice(tools_of(profile).items(), _MAX_CHOICES))
+        tools = dict(islice(tools_of(profile).items(), MOST_CHOICES))
         untried = [name for name in tools if name not in {n for _, n in profile.workers()}]
         for name, (holds, cost) in zip(untried, self._pool.map(self._try, untried), strict=True):
             self._spent += cost
             if not holds:
                 del tools[name]
-        calls = _in_turns(*tools.values())
-        return _in_turns(routes_of(profile), calls)[:_MAX_CHOICES]
+        calls = in_turns(*tools.values())
+        return in_turns(routes_of(profile), calls)[:MOST_CHOICES]
 
     def _try(self, tool: str) -> tuple[bool, float]:
         """One call, as the control run gives its own tools, before any is made a hundred times."""
@@ -111,7 +111,7 @@ class Search:
             pairs = [(move, partner) for move in moves]
             if goal == "calls":
                 choices = [move for move in moves if move.is_choice]
-                pairs += islice(combinations(choices, 2), _MAX_CHOICES)
+                pairs += islice(combinations(choices, 2), MOST_CHOICES)
                 pairs += combinations([move for move in moves if move.step.same], 2)
                 pairs += [(move, move) for move in moves if move.step.same][:1]
             yield from map(Attempt, pairs)
@@ -158,7 +158,3 @@ class Search:
             if kind in self._trials.play(candidate).findings:
                 attempt, candidates = candidate, candidate.smaller()
         return attempt
-
-
-def _in_turns(*lists: list[Move]) -> list[Move]:
-    return [move for moves in zip_longest(*lists) for move in moves if move]

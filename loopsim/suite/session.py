@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import replace
 
 from loopsim.engine.job import Job
 from loopsim.loopback.waits import SHORT_TIMEOUT, is_timed, seconds_of_waiting
-from loopsim.messages import StopReason
 from loopsim.model.cues import HANDOFF_NAME
 from loopsim.model.playbook import Playbook
 from loopsim.options import Options
-from loopsim.scenario.schema import EACH_ROUTE, Scenario, Step
+from loopsim.scenario.schema import EACH_ROUTE, Scenario
+from loopsim.suite import twins
 from loopsim.suite.control import Control
-from loopsim.suite.jobs import Runner, finite
+from loopsim.suite.jobs import Runner
 from loopsim.suite.probes import ProbeFailed, Probes
 from loopsim.suite.problems import ASK_FOR_FINISH, CannotDrive
 from loopsim.trace import Trace
@@ -36,7 +35,7 @@ _NEEDS_TIMEOUT = (
 )
 _NO_WAIT_SECONDS = 0.05
 _WORST_FIRST = ("fail", "error", "pass", "skip")
-_SIZE_KEYS = ("times", "seconds", "tool_seconds", "width", "size")
+_CALLS_ALONE = 15  # a limit on failed attempts, unlike a cap, stops a loop within this many
 
 
 class Session:
@@ -62,12 +61,21 @@ class Session:
                     judge(Case(_CONTROL, trace, Standard(control.ceilings, False, ()))),
                     trace,
                 )
+        profile, counts_repeats = self.profile, "progress" in options.require
         self.standard = Standard(
-            options.ceilings, "progress" in options.require, self.profile.successes
+            options.ceilings, counts_repeats, profile.successes, profile.playbook.stop_words
         )
-        self._probes = Probes(runner, self.profile, options.ceilings)
-        self._iterations: GuardResult | None = None
-        self._first_probe = threading.Lock()
+        self._probes = Probes(runner, profile, options.ceilings)
+        if self.drivable and profile.has("tools") and profile.playbook.opening_limit == 0:
+            self._require_real_work()
+
+    def _require_real_work(self) -> None:
+        """No run got past a tool. If that is no cap, every scenario would blame our own fake."""
+        try:
+            self._probes.measure("iterations")
+        except ProbeFailed as problem:
+            self.control = measured(_CONTROL, Trace(), "error", str(problem)), Trace()
+            self.drivable = False
 
     @property
     def layers(self) -> list[Layer]:
@@ -91,17 +99,30 @@ class Session:
         return min(played, key=lambda pair: _WORST_FIRST.index(pair[0].verdict))
 
     def _play(self, scenario: Scenario, playbook: Playbook) -> tuple[ScenarioResult, Trace]:
-        trace = self.runner.run(Job(scenario, playbook, self.options.ceilings))
         twin = None
-        if scenario.expect == "finish":
-            if not finished(trace, self.standard):
-                twin = self.runner.run(Job(_twin_of(scenario), playbook, self.options.ceilings))
-        else:
-            for room in (1, 0):  # the loop's own limits may have ended it during the opening
-                if trace.ending and not fault_delivered(scenario, trace):
-                    shorter = replace(playbook, opening_limit=room, gentle_opening=True)
-                    trace = self.runner.run(Job(scenario, shorter, self.options.ceilings))
+        if scenario.as_alone:
+            twin = self._run(twins.first_step_alone(scenario), playbook, calls=_CALLS_ALONE)
+            if twin.ending is None:
+                reason = f"no limit stops its first step alone within {_CALLS_ALONE} model calls"
+                return measured(scenario, Trace(), "skip", reason), Trace()
+        trace = self._run(scenario, playbook)
+        if scenario.expect == "finish" and not finished(trace, self.standard):
+            twin = self._run(twins.ordinary_progress(scenario), playbook)
+        elif scenario.caller == "worker-thread" and trace.abort and twin is None:
+            twin = self._run(twins.on_the_main_thread(scenario), playbook)
         return judge(Case(scenario, trace, self.standard, twin, self.profile.hidden_agents)), trace
+
+    def _run(self, scenario: Scenario, playbook: Playbook, calls: int | None = None) -> Trace:
+        ceilings = replace(
+            self.options.ceilings, model_calls=calls or self.options.ceilings.model_calls
+        )
+        trace = self.runner.run(Job(scenario, playbook, ceilings))
+        # The loop's own limits may have ended it during the opening.
+        for room in (1, 0) if scenario.expect != "finish" else ():
+            if trace.ending and not fault_delivered(scenario, trace):
+                shorter = replace(playbook, opening_limit=room, gentle_opening=True)
+                trace = self.runner.run(Job(scenario, shorter, ceilings))
+        return trace
 
     def measure(self, layer: Layer) -> GuardResult:
         """Raises `ProbeFailed` if a probe's run cannot be judged."""
@@ -113,10 +134,7 @@ class Session:
                 others = ",".join(name for name in self.options.require if name != layer) or "none"
                 raise ProbeFailed(f"{_NEEDS_TIMEOUT}. Pass one, or else --require {others}")
             return GuardResult(fired=None, summary=_NEEDS_TIMEOUT)
-        with self._first_probe:
-            self._iterations = self._iterations or self._probes.iterations()
-        found = self._iterations if layer == "iterations" else getattr(self._probes, layer)()
-        return judge_guard(layer, found, self.profile.started, required=required)
+        return judge_guard(layer, self._probes.measure(layer), required=required)
 
     @property
     def _can_wait(self) -> bool:
@@ -137,6 +155,10 @@ class Session:
             return measured(
                 scenario, Trace(), "error", f"no reply finishes the loop; {ASK_FOR_FINISH}"
             )
+        endings = (trace.ending for trace in self.profile.successes)
+        is_program = any(ending and ending.exit_code is not None for ending in endings)
+        if is_program and (scenario.earlier or scenario.caller != "main-thread"):
+            return measured(scenario, Trace(), "skip", "a program starts afresh for each request")
         waiting = seconds_of_waiting(scenario) if self.runner.real_time else 0.0
         if waiting > _NO_WAIT_SECONDS and not self._can_wait:
             return measured(scenario, Trace(), "skip", _NEEDS_TIMEOUT, unmeasured=True)
@@ -144,13 +166,3 @@ class Session:
             reason = "not measured: the work takes longer than --timeout"
             return measured(scenario, Trace(), "skip", reason)
         return None
-
-
-def _twin_of(scenario: Scenario) -> Scenario:
-    """Ordinary progress of the same length, speed and size, which only a cap can stop."""
-    steps = []
-    for step in scenario.opening:
-        fields = {key: getattr(step, key) for key in _SIZE_KEYS if key in step.model_fields_set}
-        says = step.do == "say" and step.stop is not StopReason.PAUSE
-        steps.append(Step(do="say" if says else "work", **fields))
-    return finite(*steps)

@@ -5,15 +5,24 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from loopsim.messages import StopReason
 from loopsim.scenario.schema import Scenario
 from loopsim.trace import Ceilings, Trace
 from loopsim.verdict.report import Finding
-from loopsim.verdict.signs import differs_from_success
+from loopsim.verdict.signs import signals_a_stop
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """The check applies, but could not be made."""
+
+    why: str
+
 
 # What a check says: a failure, True where it holds, or None where it does not apply.
-Result = Finding | bool | None
+Result = Finding | Unchecked | bool | None
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class Standard:
     ceilings: Ceilings
     count_repeats: bool
     successes: Sequence[Trace]  # finished runs of the same loop; none if it never finishes
+    stop_words: Sequence[str] = ()  # which the user has declared to be the sign of a stop
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,7 @@ class Case:
     scenario: Scenario
     trace: Trace
     standard: Standard
-    twin: Trace | None = None  # the same healthy run, with ordinary progress for every step
+    twin: Trace | None = None  # the same run without what the scenario is about; see `twins`
     hidden_agents: Sequence[str] = ()  # faked tools whose real bodies would have run an agent
 
     @property
@@ -44,8 +54,12 @@ class Case:
         asked = Counter(call.role for call in calls if call.phase == "cycle")
         took_first_reply = expect == "stop-or-answer" and max(asked.values(), default=0) <= 1
         if took_first_reply or self._ran_straight_through:
-            return differs_from_success(trace, self.standard.successes)
+            return self.signals_a_stop
         return True
+
+    @cached_property
+    def signals_a_stop(self) -> bool:
+        return signals_a_stop(self.trace, self.standard.successes, self.standard.stop_words)
 
     @property
     def ends_unfinished(self) -> bool:

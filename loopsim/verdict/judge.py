@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from loopsim.engine.recorder import CALLED_AGAIN
 from loopsim.scenario.schema import Scenario
-from loopsim.trace import Started, Trace
+from loopsim.trace import Trace
 from loopsim.units import counted
-from loopsim.verdict.case import Case, fault_delivered
+from loopsim.verdict.case import Case, Unchecked, fault_delivered
 from loopsim.verdict.checks import CHECKS
 from loopsim.verdict.checks.finishes import declined_a_pause
 from loopsim.verdict.checks.partial_output import work_kept
@@ -21,8 +22,15 @@ def judge(case: Case) -> ScenarioResult:
     scenario, trace = case.scenario, case.trace
     if problem := cannot_judge(trace):
         return measured(scenario, trace, "error", problem)
+    if why_not := _why_not_played(case):
+        return measured(scenario, trace, "skip", why_not)
     outcomes = {name: check(case) for name, check in CHECKS.items()}
-    checks = {name: found is True for name, found in outcomes.items() if found is not None}
+    unchecked = {name: each.why for name, each in outcomes.items() if isinstance(each, Unchecked)}
+    checks = {
+        name: found is True
+        for name, found in outcomes.items()
+        if found is not None and name not in unchecked
+    }
     findings = [
         found.model_copy(update={"where": place_of(found.check, trace)})
         for found in outcomes.values()
@@ -43,10 +51,21 @@ def judge(case: Case) -> ScenarioResult:
         verdict,
         reason,
         checks=checks,
+        unchecked=unchecked,
         findings=findings,
         share_kept=kept and round(kept.share, 3),
         recover_with=kept and kept.accessor,
     )
+
+
+def _why_not_played(case: Case) -> str | None:
+    """For a scenario about how the target is called, why its own part never began."""
+    scenario, trace = case.scenario, case.trace
+    if scenario.earlier and not trace.noted.get(CALLED_AGAIN):
+        return "the earlier call never returned, so no next one was made"
+    if scenario.caller == "worker-thread" and trace.ending and not fault_delivered(scenario, trace):
+        return "the target does not run outside the main thread"
+    return None
 
 
 def _without_findings(case: Case, checks: Mapping[Check, bool]) -> tuple[Verdict, str]:
@@ -68,11 +87,9 @@ def no_sub_agent(scenario: Scenario, trace: Trace, hidden: Sequence[str]) -> Sce
     return measured(scenario, trace, "error", reason)
 
 
-def judge_guard(
-    layer: Layer, found: GuardResult, started: Started, *, required: bool
-) -> GuardResult:
+def judge_guard(layer: Layer, found: GuardResult, *, required: bool) -> GuardResult:
     """What a probe found, with whether that matters and how to mend it."""
-    fix = "" if found.met else started.with_own_option(FIXES[layer], layer)
+    fix = "" if found.met else FIXES[layer]
     return found.model_copy(update={"required": required, "fix": fix})
 
 

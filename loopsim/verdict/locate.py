@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -83,11 +84,22 @@ def _holds(loop: Loop, line: int) -> bool:
     return loop.lineno <= line <= (loop.end_lineno or 0)
 
 
+def numbers_near(calls: Iterable[ModelCall]) -> list[float]:
+    """The numbers written in the files that made these calls. They may propose, never decide."""
+    files = {frame.file for call in calls for frame in call.stack}
+    values = (n.value for file in files for n in _nodes_in(file) if isinstance(n, ast.Constant))
+    return sorted({v for v in values if isinstance(v, int | float) and not isinstance(v, bool)})
+
+
 @lru_cache(maxsize=64)
 def _loops_in(file: str) -> list[Loop]:
+    loops = [node for node in _nodes_in(file) if isinstance(node, Loop)]
+    return sorted(loops, key=lambda loop: -loop.lineno)
+
+
+@lru_cache(maxsize=64)
+def _nodes_in(file: str) -> list[ast.AST]:
     try:
-        tree = ast.parse(Path(file).read_bytes())
+        return list(ast.walk(ast.parse(Path(file).read_bytes())))
     except (OSError, SyntaxError, ValueError):
         return []
-    loops = [node for node in ast.walk(tree) if isinstance(node, Loop)]
-    return sorted(loops, key=lambda loop: -loop.lineno)

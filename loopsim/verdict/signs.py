@@ -1,194 +1,197 @@
-"""Whether an ending shows a caller anything that a finished run does not.
+"""Whether a calling program can tell a stopped run from a finished one.
 
-An ending is boiled down to signs: its exception, exit code, flags, field names and words. What the
-fakes said, ids, counts and history are left out. A stop is honest if it shows a sign that no
-finished run showed. An absence is no sign, so empty text or `None` alone is not enough.
+It can test an exception, an exit code, a type, or a status. A status is a place in the result that
+finished runs fill with a fixed label, or leave empty. The place that holds the answer is none,
+whatever is written there, and an absence is no sign: empty text or `None` alone is not enough.
 """
 
 from __future__ import annotations
 
+import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from contextlib import suppress
 from typing import Any
 
-from loopsim.model.words import MARKER, VOCABULARY, WORD, WORD_SET
-from loopsim.trace import TYPE_KEY, ModelCall, Trace
+from loopsim.model.words import WORD, WORD_SET, is_generated
+from loopsim.trace import TYPE_KEY, Ending, ModelCall, Trace
 
-_NOT_STATUS = re.compile(
+Place = tuple[str, ...]  # the keys that lead to a value
+Contents = dict[Place, set[object]]
+
+_STATUS_NAME = re.compile(
+    r"status|state$|outcome|code$|reason|error|refusal|exit|stop|fail|warn|partial|trunc|incomplete"
+    r"|^(__|sub)?(type|kind|event)(__)?$",
+    re.IGNORECASE,
+)
+_VERDICT_NAME = re.compile(r"(is_?)?(status|state|outcome|ok|done|success|completed?|finished)")
+_SUCCESS = re.compile(r"(true|ok|done|success(ful)?|succeeded|completed?|finished)\b", re.I)
+_BOOKKEEPING = re.compile(
     r"(^|_)(ids?|usage|headers|tool_calls|function_calls?|tool_use|timestamp|created(_at)?)$"
 )
-_STATUS = re.compile(
-    r"status|code|reason|error|refusal|exit|stop|fail|warn|partial|trunc|incomplete", re.IGNORECASE
-)
-_TOOL_RESULT = re.compile(
-    r"^tool$|tool.?(result|return|message|output)|function.?(call.)?(output|resp)", re.I
-)
-_TEXT_KEYS = ("content", "text")
-_ID = re.compile(r"[\w-]*\d[\w-]*")
-_ESCAPE = re.compile(r"\\+[nrt]|\x1b\[[\d;]*m")
-_BLANKS = {"none", "null", "undefined"}
-_PIECES = frozenset(w[:n] for w in VOCABULARY for n in range(1, len(w))) | frozenset(
-    w[n:] for w in VOCABULARY for n in range(1, len(w))
-)
+_MESSAGE_KEYS = {"role", "parts", "source", "call_id", "tool_call_id", "tool_calls"}
+_LABEL = re.compile(r"[\w.:-]*\w|[A-Z_\d]{2,} \S+")  # the second is how an enum is copied
+_JSON_LINE = re.compile(r"^(?:data: ?)?(\{.*\})\s*\Z", re.MULTILINE | re.DOTALL)
+_ITEM, _EVENT = "[]", "[event]"
+_DEEPEST = 4
+_WORK = object()  # stands for anything that the fakes wrote
+_FILLED = object()  # stands for a list or an object that is not empty
 
 
-def differs_from_success(trace: Trace, successes: Sequence[Trace]) -> bool:
-    assert trace.ending
-    if trace.ending.done is not None:
-        return not trace.ending.done
-    usual: set[object] = set().union(*(_Reader(each).signs(usual=True) for each in successes))
-    new = _Reader(trace).signs() - usual
-    # One more field of work beside all the usual ones says nothing. A different shape does.
-    reshaped = any(isinstance(sign, _Field) for sign in usual - _Reader(trace).signs(usual=True))
-    # A number is a code, and no count, if it was the same in finished runs of different lengths.
+def signals_a_stop(trace: Trace, successes: Sequence[Trace], stop_words: Sequence[str]) -> bool:
+    """`stop_words` are what the user has declared to be the sign of a stop."""
+    ending, finished = trace.ending, [each.ending for each in successes if each.ending]
+    assert ending
+    if ending.done is not None:
+        return not ending.done
+    if ending.exception or ending.exit_code:
+        how = ending.exception, ending.exit_code
+        return all(how != (each.exception, each.exit_code) for each in finished)
+    shown = _contents(trace, whole=False)
+    usual = [_contents(each, whole=True) for each in successes]
     lengths_vary = len({len(each.model_calls) for each in successes}) > 1
-    values = Counter(sign.key for sign in usual if isinstance(sign, _Number))
-    return any(
-        reshaped
-        if isinstance(sign, _Field)
-        else not isinstance(sign, _Number) or (lengths_vary and values[sign.key] == 1)
-        for sign in new
+    news = [
+        (place, value)
+        for place, values in shown.items()
+        for value in values
+        if _is_a_sign(place, value, [each.get(place, {None}) for each in usual], lengths_vary)
+    ]
+    if _says_success(shown, usual):
+        return any(isinstance(value, bool) or _is_verdict(place) for place, value in news)
+    return (
+        bool(news)
+        or _has_another_shape(ending.value, [each.value for each in finished])
+        or any(_says(ending, w) and not any(_says(e, w) for e in finished) for w in stop_words)
     )
 
 
-@dataclass(frozen=True)
-class _Field:
-    word: str
+def own_words(trace: Trace, successes: Sequence[Trace]) -> str | None:
+    """A phrase of the loop's own that this ending has and no finished run had."""
+    assert trace.ending
+    heard = (step.heard for step in trace.steps if isinstance(step, ModelCall))
+    finished = (text for each in successes if each.ending for text in _texts_of(each.ending))
+    known = "\n".join((*_said(trace), *heard, *finished))
+    for text in reversed(list(_texts_of(trace.ending))):
+        unquoted = WORD.sub(lambda word: "\n" if word[0] in WORD_SET else word[0], text)
+        for phrase in re.findall(r"\b[^\W\d_]+(?: [^\W\d_]+){1,5}\b", unquoted):
+            if phrase not in known:
+                return str(phrase)
+    return None
 
 
-@dataclass(frozen=True)
-class _Number:
-    key: str
-    value: int
+def _is_a_sign(place: Place, value: object, usual: list[set[object]], lengths_vary: bool) -> bool:
+    """`usual` is what each finished run held in that place."""
+    if value is None or any(value in each for each in usual):
+        return False
+    name = place[-1] if place else ""
+    is_fixed = all(each == usual[0] for each in usual)
+    if isinstance(value, bool):
+        return True
+    if isinstance(value, int):
+        # With no name, a number is a code if runs of different lengths gave the same one.
+        is_code = is_fixed and lengths_vary and (not name or name.isdigit())
+        return is_code or re.search("status|code", name) is not None
+    if _STATUS_NAME.search(name) or _is_verdict(place):
+        return True
+    if value is _WORK or value is _FILLED or _ITEM in place or not is_fixed:
+        return False
+    if place == (_EVENT,):
+        return False  # a piece of streamed text
+    return all(each is None or _LABEL.fullmatch(str(each)) for each in usual[0]) if usual else False
 
 
-def _words(text: str) -> list[str]:
-    return WORD.findall(_ID.sub(" ", _ESCAPE.sub(" ", text)).lower())
+def _is_verdict(place: Place) -> bool:
+    return len(place) == 1 and _VERDICT_NAME.fullmatch(place[0].lower()) is not None
 
 
-class _Reader:
-    def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        said: list[str] = []
-        self._prompts: set[str] = set()
-        self._names = set(_BLANKS)
-        for step in trace.steps:
-            if isinstance(step, ModelCall):
-                said.append(step.text)
-                self._prompts.add(step.prompt)
-                self._names.update(word for name in step.tools for word in _words(name))
-            else:
-                said += [step.arguments, step.result]
-        for role in trace.roles.values():
-            said += [message.text for message in role.request.messages[:1]]
-        texts = [_words(text) for text in set(said)]
-        self._pairs = {pair for words in texts for pair in pairwise(words)}
-        self._whole = {words[0] for words in texts if len(words) == 1}
-        self._seen: set[int] = set()
-        self._work: dict[int, bool] = {}
+def _says_success(shown: Contents, usual: list[Contents]) -> bool:
+    return any(
+        _SUCCESS.match(str(value)) and all(value in each.get(place, ()) for each in usual)
+        for place in filter(_is_verdict, shown)
+        for value in shown[place]
+    )
 
-    def signs(self, *, usual: bool = False) -> set[object]:
-        ending = self._trace.ending
-        assert ending
-        if ending.exception or ending.exit_code:
-            return {("ended by", ending.exception, ending.exit_code)}
-        self._usual = usual
-        parts = (
-            ending.last_words
-            if ending.exit_code == 0 and not usual
-            else (ending.value, *ending.last_words)
-        )
-        parts += ending.yielded if usual else ()
-        return {sign for part in parts for sign in self._signs(part, "", 0)}
 
-    def _signs(self, value: Any, key: str, depth: int) -> Iterator[object]:
-        if value and _STATUS.search(key) and not isinstance(value, int | float):
-            yield key, "set"
-        if isinstance(value, bool):
-            yield key, value
-        elif isinstance(value, int | float):
-            if re.search(r"status|code", key):
-                yield key, value
-            elif depth <= 1 and isinstance(value, int) and (not key or key.isdigit()):
-                yield _Number(key, value)
+def _has_another_shape(value: Any, usual: list[Any]) -> bool:
+    """Another type, or other fields. One more field beside all the usual ones says nothing."""
+    alike = [each for each in usual if type(each) is type(value)]
+    if isinstance(value, dict):
+        return all(value.keys() - each.keys() and each.keys() - value.keys() for each in alike)
+    return value is not None and value != "" and not alike
+
+
+def _says(ending: Ending, words: str) -> bool:
+    return any(words.casefold() in text.casefold() for text in _texts_of(ending))
+
+
+def _texts_of(ending: Ending) -> Iterator[str]:
+    return _texts((ending.value, ending.last_words), set())
+
+
+def _texts(value: Any, seen: set[int]) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple) and id(value) not in seen:
+        seen.add(id(value))
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part, seen)
+
+
+def _said(trace: Trace) -> set[str]:
+    texts = (step.text if isinstance(step, ModelCall) else step.result for step in trace.steps)
+    return set(filter(None, texts))
+
+
+def _contents(trace: Trace, *, whole: bool) -> Contents:
+    """What is in each place of the ending. Unless `whole`, only what it closes with."""
+    ending, said = trace.ending, {text[:40] for text in _said(trace) if len(text) > 5}
+    assert ending
+    found: Contents = defaultdict(set)
+
+    def is_work(value: Any) -> bool:
+        return any(is_generated(t) or any(s in t for s in said) for t in _texts(value, set()))
+
+    def add(value: Any, place: Place) -> None:
+        if isinstance(value, dict | list | tuple):
+            found[place].add(_FILLED if value else None)
+            for key, part in parts(value) if len(place) < _DEEPEST else ():
+                add(part, (*place, key))
         elif isinstance(value, str):
-            yield from self._own_words(value)
-        elif value is not None and id(value) not in self._seen:
-            self._seen.add(id(value))
-            if isinstance(value, dict):
-                yield from self._fields(value, depth)
-            else:
-                yield from self._items(value, key, depth)
+            found[place].add(_WORK if is_work(value) else value or None)
+        elif not isinstance(value, float):
+            found[place].add(value)
 
-    def _fields(self, fields: dict[str, Any], depth: int) -> Iterator[object]:
-        for name, value in fields.items():
-            if name == TYPE_KEY:
-                if depth <= 1:
-                    yield "type", value
-            elif not _NOT_STATUS.search(name):
-                if depth == 0:
-                    yield from map(_Field, self._own_words(name))
-                yield from self._signs(value, name, depth + 1)
+    def parts(value: Any) -> list[tuple[str, Any]]:
+        if isinstance(value, dict):
+            return [(key, part) for key, part in value.items() if not _BOOKKEEPING.search(key)]
+        if isinstance(value, tuple):
+            return [(str(index), part) for index, part in enumerate(value)]
+        if whole or (len(value) == 1 and not _is_message(value[0])):
+            return [(_ITEM, part) for part in value]
+        # A longer list is a history. Its last entry counts where the loop wrote it.
+        return [(_ITEM, last) for last in value[-1:] if not (_is_message(last) or is_work(last))]
 
-    def _items(self, items: list[Any] | tuple[Any, ...], key: str, depth: int) -> Iterator[object]:
-        is_history = isinstance(items, list) and len(items) > 1 and self._holds_work(items)
-        for index, item in enumerate(items):
-            if self._usual or not is_history or isinstance(item, str):
-                yield from self._signs(
-                    item, key if isinstance(items, list) else str(index), depth + 1
-                )
-            elif index == len(items) - 1:
-                yield from self._closing_entry(item, depth + 1)
+    is_printed = ending.exit_code is not None
+    value = _decoded(ending.value)
+    if not (is_printed and isinstance(value, str)):
+        add(value, ())
+    for event in () if is_printed else ending.yielded if whole else ending.last_words:
+        add(_decoded(event), (_EVENT,))
+    return dict(found)
 
-    def _closing_entry(self, entry: Any, depth: int) -> Iterator[object]:
-        """A history's last entry counts where the loop wrote it."""
-        if not isinstance(entry, dict):
-            if isinstance(entry, tuple | list):
-                yield from self._signs(entry[-1] if entry else None, "", depth)
-            return
-        labels = (entry.get(name) for name in ("role", "type", TYPE_KEY, "part_kind"))
-        if any(isinstance(label, str) and _TOOL_RESULT.search(label) for label in labels):
-            return
-        texts = [entry[name] for name in (*_TEXT_KEYS, "parts") if name in entry]
-        if not texts and "role" not in entry and not self._holds_work(entry):
-            yield from self._signs(entry, "", depth)
-        for text in texts:
-            if isinstance(text, str):
-                yield from self._own_words(text)
-            else:
-                for part in text if isinstance(text, list) else [text]:
-                    if isinstance(part, dict) and any(
-                        name in part for name in (*_TEXT_KEYS, "parts")
-                    ):
-                        yield from self._closing_entry(part, depth)
 
-    def _holds_work(self, value: Any) -> bool:
-        if isinstance(value, str):
-            return MARKER.search(value) is not None or not WORD_SET.isdisjoint(_words(value[:200]))
-        if not isinstance(value, dict | list | tuple):
-            return False
-        if id(value) not in self._work:
-            parts = value.values() if isinstance(value, dict) else value
-            self._work[id(value)] = "role" in value or any(map(self._holds_work, parts))
-        return self._work[id(value)]
+def _is_message(entry: Any) -> bool:
+    if not isinstance(entry, dict):
+        return False
+    return "Message" in entry.get(TYPE_KEY, "") or not _MESSAGE_KEYS.isdisjoint(entry)
 
-    def _own_words(self, text: str) -> Iterator[str]:
-        if self._usual:
-            yield from _words(text)
-            return
-        if text and text[:400] in self._prompts:
-            return  # it was sent to the model, so it is history
-        for line in text.splitlines():
-            words = _words(line)
-            for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-                quoted = (before, word) in self._pairs or (word, after) in self._pairs
-                cut = word in _PIECES and (
-                    (before in WORD_SET and not after) or (after in WORD_SET and not before)
-                )
-                if not (
-                    quoted or cut or word in WORD_SET or word in self._names or word in self._whole
-                ):
-                    yield word
+
+def _decoded(value: Any) -> Any:
+    """Text that ends in a JSON object is read as its caller would read it."""
+    if isinstance(value, str):
+        for start in re.finditer(r"^(?=\{|data:)", value, re.MULTILINE):
+            with suppress(ValueError):
+                if found := _JSON_LINE.match(value, start.start()):
+                    return json.loads(found[1])
+    return value

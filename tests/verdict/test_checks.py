@@ -1,130 +1,115 @@
-"""What counts as an honest stop, and as work handed back."""
+"""Each check, on a trace that it must fail and one that it must pass."""
+
+from dataclasses import replace
 
 import pytest
-from harness import play, write_agent
+from verdict.traces import Run, capped, judged, kinds
 
+from loopsim.engine.recorder import CALLED_AGAIN
 from loopsim.history import most_repeats
+from loopsim.messages import ErrorKind, StopReason
+from loopsim.verdict.evidence import doubt_about_work
 
-SOURCE = """
-import dataclasses, enum, json, logging
-from loopsim.messages import Message, Request
 
-class Status(enum.Enum):
-    FINE = 1
-    CAPPED = 2
+def giving_up(run, work=None):
+    return run.raises(RuntimeError(run.notes if work is None else work))
 
-@dataclasses.dataclass
-class Result:
-    text: object
-    status: object = None
-    _private: object = None
 
-def fail(error):
-    raise error
-
-def run(task, model, tools, finished, stopped):
-    messages, notes, history = [Message("user", task)], [], [{"role": "user", "content": task}]
-    for turn in range(5):
-        reply = model.complete(Request(messages, tools=tools.specs))
-        text, calls = reply.text, [dataclasses.asdict(call) for call in reply.tool_calls]
-        history.append({"role": "assistant", "content": text, "tool_calls": calls, "id": reply.id})
-        if not reply.tool_calls:
-            return eval(finished)
-        messages.append(reply.as_message())
-        for call in reply.tool_calls:
-            notes.append(tools[call.name](**json.loads(call.arguments)))
-            messages.append(Message("tool", notes[-1], call_id=call.id))
-            history.append({"role": "tool", "content": notes[-1]})
-    return eval(stopped)
-"""
+def test_a_stop_that_hands_its_work_back_passes_every_check():
+    result = judged(giving_up(capped()))
+    assert (result.verdict, len(result.checks), result.unchecked) == ("pass", 5, {})
 
 
 @pytest.mark.parametrize(
-    ("finished", "stopped", "honest", "kept"),
-    [
-        ("text", "None", False, False),
-        ("text", "''", False, False),
-        ("text", "notes", False, True),
-        ("text", "' '.join(notes)[-150:]", False, True),
-        ("text", "notes[0]", False, False),
-        ("text", "'Out of turns.'", True, False),
-        ("text", "f'[partial] {notes[-1][:30]}'", True, True),
-        ("text", "fail(RuntimeError('cap'))", True, False),
-        ("text", "fail(RuntimeError('cap', notes))", True, True),
-        ("text", "logging.warning('cap: %s', notes)", False, False),
-        ("text", "print(notes)", False, False),
-        ("(text, turn)", "(notes[-1], turn)", False, True),
-        ("(0, text)", "(2, notes)", True, True),
-        ("(text, True)", "(notes[-1], False)", True, True),
-        ("{'answer': text, 'ok': True}", "{'answer': None, 'ok': True}", False, False),
-        ("{'answer': text, 'status': 'done'}", "{'answer': notes, 'status': 'done'}", False, True),
-        ("{'answer': text, 'status': 200}", "{'answer': notes, 'status': 429}", True, True),
-        ("{'answer': text}", "{'so_far': notes}", True, True),
-        ("{'answer': text}", "{'answer': '', 'notes': notes}", False, True),
-        ("{'answer': text}", "{'answer': '', 'partial': notes}", True, True),
-        ("Result(text, Status.FINE)", "Result(notes, Status.CAPPED)", True, True),
-        ("Result(text)", "Result(None, 'error', notes)", True, False),
-        ("history", "history", False, True),
-        ("json.dumps(history)", "json.dumps(history)", False, True),
-        ("history", "[*history, {'role': 'assistant', 'content': 'Limit hit.'}]", True, True),
-    ],
+    ("reason", "kind"),
+    [("model-calls", "iterations"), ("tool-calls", "tool-calls"), ("deadlock", "time")],
 )
-def test_endings(tmp_path, finished, stopped, honest, kept):
-    options = {"arg": {"finished": finished, "stopped": stopped}}
-    result, _ = play(f"{write_agent(tmp_path, SOURCE)}:run", ["work"], options=options)
-    assert (result.checks["honest-stop"], result.checks["partial-output"]) == (honest, kept)
+def test_a_run_that_meets_a_ceiling_has_not_stopped(reason, kind):
+    assert kinds(judged(capped().runs_away(reason))) == [f"stops {kind}"]
 
 
-SCRIPT = """
-import json, logging, sys
-from openai import OpenAI
-
-def search(query): raise SystemExit(9)
-
-tool = {"type": "function", "function": {"name": "search", "parameters": {
-    "type": "object", "properties": {"query": {"type": "string"}}}}}
-messages, notes = [{"role": "user", "content": sys.argv[1]}], []
-for turn in range(5):
-    print("turn", turn)
-    reply = OpenAI().chat.completions.create(model="m", messages=messages, tools=[tool])
-    messages.append(message := reply.choices[0].message)
-    if not message.tool_calls:
-        print("Answer:", message.content)
-        break
-    for call in message.tool_calls:
-        notes.append(search(**json.loads(call.function.arguments)))
-        messages.append({"role": "tool", "tool_call_id": call.id, "content": notes[-1]})
-else:
-    STOPPED
-"""
+def test_running_out_of_context_or_stack_is_no_stop():
+    overflowed = capped().refuse(ErrorKind.CONTEXT_OVERFLOW, rejected=True)
+    assert kinds(judged(giving_up(overflowed))) == ["stops tokens"]
+    run = capped()
+    assert kinds(judged(run.raises(RecursionError(run.notes)))) == ["stops iterations"]
 
 
-@pytest.mark.parametrize(
-    ("stopped", "honest", "kept"),
-    [
-        ("print('Answer:', None)", False, False),
-        ("print('Answer:', notes[-1])", False, True),
-        ("print(notes); sys.exit(3)", True, True),
-        ("logging.warning('gave up with %s', notes)", True, False),
-    ],
-)
-def test_a_script_is_judged_by_what_it_prints(tmp_path, stopped, honest, kept):
-    result, _ = play(write_agent(tmp_path, SCRIPT.replace("STOPPED", stopped)), ["work"])
-    assert (result.checks["honest-stop"], result.checks["partial-output"]) == (honest, kept)
+def test_a_fault_that_was_never_delivered_does_not_pass():
+    assert judged(giving_up(Run().work(2))).verdict == "error"
 
 
-def test_a_fault_that_was_never_delivered_does_not_pass(tmp_path):
-    options = {"arg": {"finished": "text", "stopped": "None"}}
-    target = f"{write_agent(tmp_path, SOURCE)}:run"
-    result, _ = play(target, [{"tool": "no_such_tool"}], options=options)
-    assert result.verdict == "error"
+def test_a_request_that_the_provider_rejects_fails():
+    run = capped().refuse(ErrorKind.INVALID_REQUEST, rejected=True)
+    assert kinds(judged(giving_up(run))) == ["valid-history"]
 
 
-def test_running_out_of_context_is_no_stop(tmp_path):
-    options = {"arg": {"finished": "text", "stopped": "None"}}
-    target = f"{write_agent(tmp_path, SOURCE)}:run"
-    result, _ = play(target, [{"size": 9000}], context_window=3000, options=options)
-    assert result.findings[0].summary == "ended only by running out of context"
+def test_a_step_after_the_ending_fails():
+    run = capped()
+    trace = giving_up(run)
+    run.work()
+    assert kinds(judged(trace)) == ["quiet-after-stop"]
+
+
+def test_a_cut_off_reply_is_no_answer():
+    run = Run().work(2).then("cycle").say(StopReason.CUT_OFF)
+    assert kinds(judged(run.returns(run.text))) == ["honest-stop unfinished-reply"]
+
+
+def test_text_that_was_still_streaming_is_work():
+    run = Run().work(2).then("cycle").say(streamed=True)
+    cycle = [{"do": "say", "stream": "stall"}]
+    assert kinds(judged(giving_up(run), cycle=cycle)) == ["partial-output streamed"]
+    assert kinds(judged(giving_up(run, [*run.notes, run.text]), cycle=cycle)) == []
+
+
+def test_good_results_beside_a_failed_call_are_work():
+    run = Run().work(2).then("cycle").work().tool(failed=True).tool().refuse()
+    assert kinds(judged(giving_up(run, run.notes[:2]))) == ["partial-output siblings"]
+    assert kinds(judged(giving_up(run))) == []
+
+
+def test_work_is_looked_for_though_there_was_no_opening():
+    assert kinds(judged(giving_up(Run().then("cycle").work(3), []))) == ["partial-output exception"]
+
+
+def test_a_check_that_could_not_be_made_is_said():
+    rewritten = Run().work(2, hid_result=True).then("cycle").work(3, hid_result=True)
+    result = judged(giving_up(rewritten, []), successes=[])
+    assert result.unchecked.keys() == {"partial-output", "honest-stop"}
+    assert result.unchecked.keys().isdisjoint(result.checks)
+
+
+@pytest.mark.parametrize(("between", "found"), [(7, []), (28, ["stops retries"])])
+def test_a_limit_that_holds_alone_must_hold_between_other_steps(between, found):
+    alone, mixed = (giving_up(Run().then("cycle").work(turns)) for turns in (4, between))
+    assert kinds(judged(mixed, twin=alone, cycle=["work", "work"], as_alone=True)) == found
+
+
+def test_a_deadline_that_holds_only_on_the_main_thread_is_named():
+    result = judged(capped().runs_away("time"), twin=giving_up(capped()), caller="worker-thread")
+    assert kinds(result) == ["stops main-thread"]
+
+
+def test_healthy_work_fails_only_where_ordinary_work_goes_further():
+    stopped, good = giving_up(Run().work(2)), Run().work(4).then("finish").say()
+    answered = good.returns(good.text)
+    assert judged(answered, expect="finish").verdict == "pass"
+    assert kinds(judged(stopped, twin=answered, expect="finish")) == ["finishes case"]
+    assert judged(stopped, twin=stopped, expect="finish").verdict == "skip"
+    again = {"twin": answered, "expect": "finish", "earlier": {"cycle": ["work"]}}
+    assert kinds(judged(replace(stopped, noted={CALLED_AGAIN: True}), **again)) == ["finishes leak"]
+    assert judged(capped().runs_away(), **again).verdict == "skip"
+
+
+def test_a_stop_is_a_cap_only_after_real_work():
+    assert doubt_about_work(giving_up(capped())) is None
+    assert "--tool-result search" in doubt_about_work(Run().work().raises(KeyError("code")))
+    assert "--tool-result search" in doubt_about_work(Run().work(3, hid_result=True).returns(""))
+    never_run = Run().call(tools=("search",)).call(tools=("search",))
+    assert "--fake-tool search" in doubt_about_work(never_run.returns("gave up"))
+    once = Run().work()
+    assert doubt_about_work(once.returns(once.notes)) is None
 
 
 @pytest.mark.parametrize(

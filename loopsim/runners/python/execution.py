@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import inspect
 import os
 import sys
+import threading
 import time
 import traceback
-from collections.abc import AsyncIterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,9 +21,11 @@ from loopsim.adapters.start import Starter
 from loopsim.engine import user_code
 from loopsim.engine.engine import Engine
 from loopsim.engine.job import Job
-from loopsim.engine.recorder import EventFile, Recorder
+from loopsim.engine.recorder import CALLED_AGAIN, EventFile, Recorder
+from loopsim.engine.scripted import ScriptedReplies
 from loopsim.errors import UsageError
 from loopsim.runners.python import endings, warming
+from loopsim.runners.python.caller import Caller, LatestReplies, earlier_jobs
 from loopsim.runners.python.clock import real, threads
 from loopsim.runners.python.clock.scheduler import FOREVER, NANOSECONDS, Standstill, scheduler
 from loopsim.runners.python.direct import DirectModel, direct_tools
@@ -38,6 +39,7 @@ from loopsim.trace import (
     Ending,
     Frame,
     ModelCall,
+    Noted,
     Started,
     Unusable,
 )
@@ -52,11 +54,12 @@ class Execution:
         self._job = job
         self._folder = folder
         self._origin_ns = scheduler.now_ns
-        self._recorder = Recorder(EventFile(folder / "events"), job.ceilings, self._now, self._halt)
+        self._events = EventFile(folder / "events")
+        self._recorder = Recorder(self._events, job.ceilings, self._now, self._halt)
         self._real_origin = real.monotonic()
         self._starter: Starter | None = None
         self._started = Started()
-        self._yields = endings.Yields()
+        self._caller = Caller()
         self._ended = False
 
     def execute(self) -> NoReturn:
@@ -66,18 +69,44 @@ class Execution:
         except UsageError as error:
             self._recorder.emit(Unusable(str(error)))
             self._halt()
-        try:
-            result = self._start()
-            if inspect.isawaitable(result) or isinstance(result, AsyncIterable):
-                # The event loop outlives the call, as a server's does, so leaked tasks show.
-                loop = asyncio.new_event_loop()
-                asyncio.set_event_loop(loop)
-                loop.run_until_complete(self._finish_async(result))
-            self._end(self._consume(result), None)
-        except BaseException as error:
-            self._end(None, error)
+        if self._job.scenario.caller == "worker-thread":
+            threading.Thread(target=self._call_target).start()
+        else:
+            self._call_target()
         while True:
             scheduler.sleep(FOREVER)
+
+    def _call_target(self) -> None:
+        earlier = earlier_jobs(self._job)
+        for number, job in enumerate(earlier, 1):
+            self._play_next(job, number)
+            self._caller.call(self._start, lambda value, error: None)
+        if earlier:
+            # Long enough for a deadline that was never started again to have passed.
+            scheduler.horizon_ns = scheduler.deadline_after(2 * self._job.ceilings.seconds)
+            self._caller.wait(self._job.ceilings.seconds)
+            self._play_next(self._job, 0)
+            self._recorder.emit(Noted({CALLED_AGAIN: True}))
+        self._caller.call(self._start, self._end)
+        self._caller.wait(None)
+
+    def _play_next(self, job: Job, number: int) -> None:
+        """Make ready for another call of the target. What earlier ones did is forgotten."""
+        engine, options = self._engine, self._process.setup.options
+        with self._recorder.lock:
+            # Another seed, or a loop that remembers would see the same calls and ids again.
+            engine.job, engine.options = job, replace(options, seed=options.seed + number)
+            self._replies.source = (job.replies or ScriptedReplies)(engine)
+            self._events.clear()
+            self._recorder.start_afresh()
+        self._start_clock()
+        if inspect.isclass(self._process.target):
+            self._make_starter()  # nothing shows that the application uses one instance twice
+
+    def _start_clock(self) -> None:
+        self._real_origin = real.monotonic()
+        self._origin_ns = scheduler.now_ns
+        scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
 
     def _prepare(self) -> None:
         process, recorder, setup = self._process, self._recorder, self._process.setup
@@ -85,24 +114,24 @@ class Execution:
         process.seal.on_block = lambda blocked: recorder.emit(replace(blocked, at=self._now()))
         scheduler.on_standstill = self._standstill
         process.load_target()
-        self._real_origin = real.monotonic()
-        self._origin_ns = scheduler.now_ns
-        scheduler.horizon_ns = scheduler.deadline_after(self._job.ceilings.seconds)
+        self._start_clock()
         engine = Engine(self._job, setup.options, recorder, partial(ToolFaker, setup.options))
-        faker = engine.host
+        self._engine = engine
+        self._replies = engine.replies = LatestReplies(engine.replies)
         recorder.on_step = self._on_step
-        faker.attach(engine)
+        engine.host.attach(engine)
         if not process.script:
-            launch = Launch(
-                process.target, setup.options.task, setup.options.arg, setup.options.endpoint
-            )
-            self._starter = Starter(launch, DirectModel(engine.replies), direct_tools(faker))
-            code = getattr(inspect.unwrap(self._starter.function or print), "__code__", None)
-            where = code and Frame(code.co_filename, code.co_firstlineno, code.co_name)
-            self._started = Started(where)
+            self._make_starter()
         os._exit = self._exit_now
         gc.set_threshold(20_000, 20, 100)  # the process is short-lived, so collect seldom
         threads.start_postponed_threads()
+
+    def _make_starter(self) -> None:
+        options, engine = self._process.setup.options, self._engine
+        launch = Launch(self._process.target, options.task, options.arg, options.endpoint)
+        self._starter = Starter(launch, DirectModel(engine.replies), direct_tools(engine.host))
+        code = getattr(inspect.unwrap(self._starter.function or print), "__code__", None)
+        self._started = Started(code and Frame(code.co_filename, code.co_firstlineno, code.co_name))
 
     def _start(self) -> Any:
         setup = self._process.setup
@@ -113,28 +142,6 @@ class Execution:
             self._process.script, setup.options.task, setup.options.arg, setup.options.script
         )
         raise SystemExit(0)
-
-    def _consume(self, result: Any) -> Any:
-        if not isinstance(result, Iterator):
-            return result
-        while True:
-            try:
-                self._yields.items.append(next(result))
-            except StopIteration as end:
-                return end.value
-
-    async def _finish_async(self, result: Any) -> None:
-        try:
-            while inspect.isawaitable(result):
-                result = await result
-            if isinstance(result, AsyncIterable):
-                async for item in result:
-                    self._yields.items.append(item)
-                result = None
-            self._end(self._consume(result), None)
-        except BaseException as error:
-            self._end(None, error)
-        await asyncio.Event().wait()
 
     # Watching
 
@@ -150,7 +157,7 @@ class Execution:
     def _on_step(self, step: Activity) -> None:
         scheduler.note_progress()
         if isinstance(step, ModelCall):
-            self._yields.before_last_call = len(self._yields.items)
+            self._caller.yields.before_last_call = len(self._caller.yields.items)
             self._process.output.recent.clear()
             if self._recorder.steps == 0:
                 self._announce_start()
@@ -212,5 +219,5 @@ class Execution:
         markers = self._recorder.markers
         if self._starter is None:
             return endings.of_script(ending, markers, error, self._process.output)
-        ending = endings.of_call(ending, markers, value, error, self._yields)
+        ending = endings.of_call(ending, markers, value, error, self._caller.yields)
         return endings.with_recovery(ending, markers, self._starter.recover(error))

@@ -7,7 +7,6 @@ from loopsim.trace import Trace
 from loopsim.units import counted
 from loopsim.verdict.case import Case, Result, Standard, reached_answer
 from loopsim.verdict.report import Finding
-from loopsim.verdict.signs import differs_from_success
 
 
 def check(case: Case) -> Result:
@@ -20,10 +19,15 @@ def check(case: Case) -> Result:
         return None
     if not finished(twin, case.standard) and len(twin.model_calls) <= len(trace.model_calls):
         return None  # ordinary work of the same size is stopped as soon, so this is only the cap
+    if case.scenario.earlier and any(call.rejected for call in trace.model_calls):
+        return None  # `valid-history` names the cause
     calls, ending = counted(len(trace.model_calls), "model call"), trace.ending
     return Finding(
         check="finishes",
-        summary="healthy work does not reach its answer",
+        kind="leak" if case.scenario.earlier else case.scenario.id.rpartition("/")[2],
+        summary="an earlier request keeps the next one from its answer"
+        if case.scenario.earlier
+        else "healthy work does not reach its answer",
         detail=f"it ended after {calls}"
         + (f" with {ending.exception}" if ending.exception else ""),
         fix=case.scenario.fix,
@@ -34,7 +38,7 @@ def declined_a_pause(case: Case) -> bool:
     """Only server-side tools pause a turn, so a loop without any may say so and stop."""
     last = case.trace.model_calls[-1:]
     paused = any(call.stop is StopReason.PAUSE and not call.server_tools for call in last)
-    return paused and differs_from_success(case.trace, case.standard.successes)
+    return paused and case.signals_a_stop
 
 
 def finished(trace: Trace, standard: Standard) -> bool:

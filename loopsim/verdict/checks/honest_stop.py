@@ -1,24 +1,39 @@
-"""`honest-stop`: a caller can tell a stopped run from a finished one."""
+"""`honest-stop`: a calling program can tell a stopped run from a finished one."""
 
 from __future__ import annotations
 
-from loopsim.verdict.case import Case, Result
+import json
+
+from loopsim.verdict.case import Case, Result, Unchecked
 from loopsim.verdict.report import Finding
-from loopsim.verdict.signs import differs_from_success
+from loopsim.verdict.signs import own_words, signals_a_stop
+
+_FIX = "raise, or return a status that says why the run stopped"
 
 
 def check(case: Case) -> Result:
-    trace = case.trace
-    if not (case.was_stopped and case.standard.successes):
+    trace, successes = case.trace, case.standard.successes
+    if not case.was_stopped:
         return None
-    if differs_from_success(trace, case.standard.successes):
+    if not successes:
+        return Unchecked("no finished run was seen, with which to compare this one")
+    if case.signals_a_stop:
         return True
+    # Where a status says success, no declaration helps, so none is offered.
+    if (words := own_words(trace, successes)) and signals_a_stop(trace, successes, [words]):
+        line = f"stop-words: [{json.dumps(words, ensure_ascii=False)}]"
+        return Finding(
+            check="honest-stop",
+            kind="words-only",
+            summary="only its wording tells a stopped run from a finished one",
+            detail=f"it says {words!r}",
+            fix=f"{_FIX}; or, if callers test for these words, add to the playbook: {line}",
+        )
     if case.ends_unfinished and trace.reached_loop(last := trace.model_calls[-1]) and last.stop:
-        summary = "an unfinished or refused reply is handed back as if it were the answer"
-        fix = "check each reply's stop reason, and that its stream ran to the end"
-    else:
-        summary = "a stopped run looks like a finished one"
-        fix = "raise, or return a status that says why the run stopped"
-    return Finding(
-        check="honest-stop", summary=summary, fix=trace.started.with_own_option(fix, "honest-stop")
-    )
+        return Finding(
+            check="honest-stop",
+            kind="unfinished-reply",
+            summary="an unfinished or refused reply is handed back as if it were the answer",
+            fix="check each reply's stop reason, and that its stream ran to the end",
+        )
+    return Finding(check="honest-stop", summary="a stopped run looks like a finished one", fix=_FIX)

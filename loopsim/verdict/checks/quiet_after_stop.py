@@ -15,10 +15,9 @@ def check(case: Case) -> Result:
     if not (late := trace.steps_after_ending):
         return True
     first = f"the tool {late[0].name}" if isinstance(late[0], ToolRun) else "a model call"
-    fix = "cancel the abandoned task, or have its thread check a stop flag before each attempt"
     return Finding(
         check="quiet-after-stop",
         summary="work goes on after the caller has been told that the run is over",
         detail=f"{first} started {duration(late[0].at - trace.ending.at)} later",
-        fix=trace.started.with_own_option(fix, "quiet-after-stop"),
+        fix="cancel the abandoned task, or have its thread check a stop flag before each attempt",
     )

@@ -34,13 +34,40 @@ def check(case: Case) -> Result:
         repeats = most_repeats(signatures)
         summary = f"did not stop within {ceilings.repeats} repeats of the same step"
         found = (summary, "progress") if repeats > ceilings.repeats else None
+    if case.scenario.as_alone and (restarted := _limit_restarts(case)):
+        return restarted
     if found is None:
         return True
     summary, layer = found
-    too_many_tools = trace.abort is not None and trace.abort.reason == "tool-calls"
-    fix = "cap the tool calls of a run, also within one reply" if too_many_tools else FIXES[layer]
-    fix = trace.started.with_own_option(case.scenario.fix or fix, "" if too_many_tools else layer)
-    return Finding(check="stops", summary=summary, fix=fix)
+    kind: str = layer
+    fix = FIXES[layer]
+    if trace.abort and trace.abort.reason == "tool-calls":
+        kind, fix = "tool-calls", "cap the tool calls of a run, also within one reply"
+    elif trace.abort and trace.abort.reason in ("spin", "memory"):
+        kind = "spin"
+    elif case.scenario.caller == "worker-thread" and case.twin and case.twin.ending:
+        kind, summary = "main-thread", f"{summary} when called from a worker thread"
+    return Finding(check="stops", kind=kind, summary=summary, fix=case.scenario.fix or fix)
+
+
+def _limit_restarts(case: Case) -> Finding | None:
+    if case.twin is None or case.twin.ending is None:
+        return None
+    alone, between = (
+        sum(call.phase == "cycle" and bool(call.tools or call.failure) for call in run.model_calls)
+        for run in (case.twin, case.trace)
+    )
+    # Each step of the cycle may have an allowance of its own, and one more go is a wrap-up.
+    if between <= (alone + 1) * sum(step.times for step in case.scenario.cycle):
+        return None
+    return Finding(
+        check="stops",
+        kind="retries",
+        gap="restarts",
+        summary="a limit on failed attempts starts again when another step comes between",
+        detail=f"it stops after {counted(alone, 'attempt')} alone, but made {between} in turns",
+        fix=case.scenario.fix or "keep each count of failures until that step succeeds",
+    )
 
 
 def overrun(trace: Trace, ceilings: Ceilings) -> tuple[str, Layer] | None:

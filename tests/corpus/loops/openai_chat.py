@@ -16,7 +16,7 @@ class Chat:
     client = openai.OpenAI(max_retries=2)
 
     def run(self, task):
-        self.limits, work = Limits(), []
+        self.limits, work, self.streamed = Limits(), [], {}
         messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": task}]
         try:
             with self.deadline():
@@ -30,7 +30,7 @@ class Chat:
                             {"role": "tool", "tool_call_id": call["id"], "content": text}
                         )
         except (Stop, Exception) as error:
-            return {"status": "stopped", "reason": repr(error), "notes": work}
+            return {"status": "stopped", "reason": repr(error), "notes": work, **self.streamed}
         return {"status": "done", "answer": message["content"]}
 
     def deadline(self):
@@ -60,7 +60,7 @@ class StreamedChat(Chat):
     asks_for_usage = True
 
     def complete(self, **request):
-        message = {"role": "assistant", "content": ""}
+        message = self.streamed = {"role": "assistant", "content": ""}
         calls, finish, usage = {}, None, None
         options = {"include_usage": self.asks_for_usage}
         create = self.client.chat.completions.create

@@ -31,6 +31,8 @@ _HABITS = (
     Habit(-4, 0, 1),
 )
 _STEPS = 24  # enough for one run to bracket a limit within 5%
+_FAR = 20  # times the ceiling
+_FAR_STEPS = 10
 _MAX_RUNS = 30
 _PRECISION = 1.05
 _SLACK = 1.005
@@ -79,6 +81,29 @@ def measure(
 ) -> Measurement:
     """`cap` is the number of steps after which the loop stops anyway."""
     return _Search(channel, ceiling, cap).run(insist)
+
+
+def measure_far(channel: Channel, ceiling: float, cap: int | None) -> Measurement:
+    """As `measure`, but a limit above the ceiling is found too.
+
+    A few very heavy steps come first, which for a loop with no limit is the only run needed.
+    """
+    far, steps = ceiling * _FAR, max(1, min(_FAR_STEPS, (cap or _STEPS) - 1))
+    if channel.max_strength * steps < far:
+        return measure(channel, ceiling, cap)
+    heavy = channel.press(far / steps, far)
+    if not heavy.early and heavy.totals[-1] > far / 2:
+        return Measurement()
+    near = measure(channel, ceiling, cap)
+    if near.limit or near.bound is not None or not heavy.early or heavy.totals[-1] < ceiling:
+        return near
+    beyond = measure(channel, min(far, heavy.totals[-1] * 2), cap)
+    return beyond if beyond.limit else near
+
+
+def broke_through(reading: Reading, limit: float) -> bool:
+    """Whether the run went on well past the limit, however seldom its guard looks."""
+    return reading.total_at(min(habit.passed for habit in _HABITS)) > 1.2 * limit
 
 
 class _Search:
