@@ -19,7 +19,7 @@ from loopsim.trace import Trace
 from loopsim.verdict.case import Case, Standard, fault_delivered
 from loopsim.verdict.checks.finishes import finished
 from loopsim.verdict.findings import Findings
-from loopsim.verdict.judge import judge, judge_guard, measured, no_sub_agent
+from loopsim.verdict.judge import always_forced, judge, judge_guard, measured, no_sub_agent
 from loopsim.verdict.report import CONTROL_ID, LAYERS, GuardResult, Layer, ScenarioResult
 
 _CONTROL = Scenario.model_construct(
@@ -57,10 +57,8 @@ class Session:
             trace = control.endless
             self.drivable = trace is None or bool(self.profile.playbook.go_on)
             if trace is not None:
-                self.control = (
-                    judge(Case(_CONTROL, trace, Standard(control.ceilings, False, ()))),
-                    trace,
-                )
+                case = Case(_CONTROL, trace, Standard(control.ceilings, False, ()))
+                self.control = (always_forced if control.forced else judge)(case), trace
         profile, counts_repeats = self.profile, "progress" in options.require
         self.standard = Standard(
             options.ceilings, counts_repeats, profile.successes, profile.playbook.stop_words

@@ -79,6 +79,20 @@ def _without_findings(case: Case, checks: Mapping[Check, bool]) -> tuple[Verdict
     return "pass", ""
 
 
+def always_forced(case: Case) -> ScenarioResult:
+    """For a loop that would take an answer in text, which its own requests never let it have."""
+    finding = Finding(
+        check="finishes",
+        kind="forced",
+        summary="every request forces a tool call, so the model can never answer",
+        where=place_of("stops", case.trace),
+        fix="force a tool only on the first request, or offer a tool that ends the run",
+    )
+    return measured(
+        case.scenario, case.trace, "fail", checks={"finishes": False}, findings=[finding]
+    )
+
+
 def no_sub_agent(scenario: Scenario, trace: Trace, hidden: Sequence[str]) -> ScenarioResult:
     if not hidden:
         return measured(scenario, trace, "skip", "no tool runs a sub-agent")

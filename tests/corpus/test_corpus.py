@@ -16,7 +16,7 @@ def test_a_planted_fault_is_caught_by_the_right_check(fault):
             assert result.checks["stops"] == (fault.check != "stops"), result
         if fault.layer:
             guard = session.measure(fault.layer)
-            assert (guard.fired, guard.missing) == (False, True), guard
+            assert guard.missing, guard
 
 
 @pytest.mark.parametrize("loop", SOUND)

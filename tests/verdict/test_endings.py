@@ -87,7 +87,7 @@ def test_what_a_function_hands_back(finished, stopped, honest, kept):
         ("yields", "[{'type': 'answer', 'text': text}]", "[{'type': 'answer'}]", False),
         ("yields", "[{'type': 'answer', 'text': text}]", "[{'type': 'stopped'}]", True),
         ("prints", "f'Answer: {text}'", "'I gave up.'", False),
-        ("prints", f"json.dumps({DONE})", "'log\\n{\"status\": \"capped\"}\\n'", True),
+        ("prints", f"json.dumps({DONE})", '\'log\\n{"status": "capped"}\\n\'', True),
     ],
 )
 def test_what_a_generator_or_a_program_ends_with(how, finished, stopped, honest):
