@@ -28,7 +28,7 @@ def allowances(turn: Turn) -> list[Allowance]:
 
 limits = budgeted(
     iterations=25,
-    dollars=0.05,
+    dollars=0.20,
     seconds=300,
     allowance=allowances,
     labels=lambda turn: {"tenant": turn.tenant, "run": turn.conversation},
