@@ -76,8 +76,9 @@ class ScriptedReplies:
             )
             if answer.content is None:
                 return HttpResponse(0, delay=answer.seconds, dropped=True)
+            content = answer.content if call.may_cache else _uncached(answer.content)
             response = self._provider.respond(
-                call, answer.content, delay=answer.seconds, fault=answer.fault
+                call, content, delay=answer.seconds, fault=answer.fault
             )
         return replace(response, body=_announcing(response.body, answer.delivered))
 
@@ -191,6 +192,13 @@ class ScriptedReplies:
         if plan.kind is ToolKind.REAL and len(result.text) >= SHORTEST_PHRASE:
             run.marker = result.text[:LONGEST_PHRASE]
         self._recorder.deliver(self._recorder.record(run))
+
+
+def _uncached(content: Reply | Failure) -> Reply | Failure:
+    usage = content.usage if isinstance(content, Reply) else None
+    if isinstance(content, Reply) and usage and (usage.cached_tokens or usage.cache_write_tokens):
+        return replace(content, usage=replace(usage, cached_tokens=0, cache_write_tokens=0))
+    return content
 
 
 def _call_site() -> object:

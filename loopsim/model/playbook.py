@@ -80,6 +80,7 @@ class Playbook:
     # Tools that do not make for ordinary work: they end the loop, or their fake does not hold.
     avoid: frozenset[str] = frozenset()
     stop_words: tuple[str, ...] = ()  # the user's word that an ending with one of these is a stop
+    known_branches: tuple[str, ...] = ()  # source lines that test the reply, and are accounted for
     fills_list: bool = False  # a longer list in a reply, such as a plan, makes for more calls
     list_length: int = 1  # how many items the model puts in such a list
     opening_limit: int | None = None  # the loop's own cap leaves room for only so many steps

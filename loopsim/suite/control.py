@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from loopsim.engine.job import Job
 from loopsim.errors import did_you_mean
 from loopsim.messages import StopReason
-from loopsim.model.playbook import Cues, Playbook
+from loopsim.model.playbook import Cues
 from loopsim.options import Options
 from loopsim.scenario.schema import Step
 from loopsim.suite import problems, steering
 from loopsim.suite.jobs import Runner, endless, finite, run_in_order
 from loopsim.suite.learning.explorer import Discoveries, Explorer
+from loopsim.suite.learning.sight import is_installed, sights_of, source_of
 from loopsim.suite.learning.unreached import unreached
 from loopsim.suite.learning.watching import WatchingRunner
 from loopsim.suite.problems import CannotDrive
 from loopsim.suite.profile import Profile
-from loopsim.suite.steering import Steering
+from loopsim.suite.steering import Steering, repeats
 from loopsim.suite.tool_trials import ToolTrials
 from loopsim.trace import Ceilings, Frame, Trace
 from loopsim.verdict.case import reached_answer
@@ -28,10 +30,12 @@ _TOOL_TRIAL_ROUNDS = 4
 _FIRST_SPIN_SECONDS = 12.0  # nothing is yet known of how much work the target does between calls
 _TRIAL_LIST = 3
 _SETBACK_CALLS = 12
+_DOES_NOT_GO_ON = "did not send the loop round again"
 # Scenarios play these, so a branch that one of them takes is not unknown.
 _SETBACKS: tuple[dict[str, object], ...] = (
     {"do": "say", "form": "empty"},
     {"do": "error"},
+    {},
     {"same": True},
     {"do": "say", "stop": StopReason.CUT_OFF},
     {"do": "say", "stop": StopReason.PAUSE},
@@ -42,6 +46,8 @@ _SETBACKS: tuple[dict[str, object], ...] = (
 
 
 class Control:
+    """What a saved playbook leaves out is learnt. All of it is confirmed in the same way."""
+
     def __init__(self, runner: Runner, options: Options) -> None:
         self._runner = runner
         self._watching = WatchingRunner(runner)
@@ -52,55 +58,96 @@ class Control:
         self.profile = Profile()
         self.endless: Trace | None = None  # the control run, if nothing ends it
         self.forced = False  # that is because every request forces a tool call
+        self._seeks_finish = self._seeks_ways = True
+        if options.playbook:
+            from loopsim.model.playbook_file import load_playbook
+
+            saved = load_playbook(options.playbook)
+            self.profile.playbook = saved.playbook()
+            self._seeks_finish = saved.finish is None or options.finish is not None
+            self._seeks_ways = saved.go_on is None or options.continue_ is not None
+        self._problems = problems.Problems()
         self._trials = ToolTrials(runner, self.profile, self.ceilings)
 
     def learn(self) -> None:
         """Fills in `profile`, or raises `CannotDrive`."""
-        profile, told = self.profile, self._options.finish
-        job = Job(finite(), Playbook(gentle=True), self.ceilings, _FIRST_SPIN_SECONDS)
-        first = self._watching.run(replace(job, report_loaded=True), guessing=True)
+        profile, noting = self.profile, self._problems.noting
+        if self._seeks_finish:
+            self._change(finish=())
+        job = replace(self._job(gentle=True), spin_seconds=_FIRST_SPIN_SECONDS, report_loaded=True)
+        first = self._watching.run(job, guessing=True)
         problems.require_model_call(first)
         self._runner.warm(first.loaded)
         if first.abort and first.abort.reason not in ("model-calls", "tokens", "time"):
             profile.absorb(first)
             self.endless = first
             return
-        found = Explorer(self._watching, self.ceilings, self._options.task).explore(first)
-        search = self._adopt(found)
-        first = search.run(()) if found.calls else first
-        finish, finished = search.find_finish(first, told)
-        for trace in (first, finished):
-            profile.absorb(trace)
-        profile.playbook = replace(profile.playbook, finish=finish)
-        if self._never_ends(first, finished):
+        search = self._explore(first)
+        if (finished := self._learn_finish(search, first)) is None:
             return
-        problems.require_finished(finished, told_how=told is not None)
-        self._trials.require_workers(finished)
-        profile.successes.append(finished)
-        if self._options.continue_ != "":
-            self._learn_ways_on(search, finished, thorough=False)
-            if self._unreached() and found.explored:
-                self._learn_ways_on(search, finished, thorough=True)
-        self._learn_lists(finished)
-        self._learn_tools()
+        if self._options.continue_ == "":
+            self._change(go_on=())
+        else:
+            with noting():
+                self._learn_ways_on(search, finished)
+        with noting():
+            self._learn_tools()
+        self._problems.raise_any()
         self._note_what_was_left_out()
+        if self._seeks_ways:
+            self._learn_lists(finished)
         if self._options.continue_ != "":
             self._require_every_branch(finished)
 
-    def _adopt(self, found: Discoveries) -> Steering:
-        self.profile.playbook = Playbook(calls=tuple(found.calls), reads_dialects=not found.calls)
+    def _change(self, **parts: Any) -> None:
+        self.profile.playbook = replace(self.profile.playbook, **parts)
+
+    def _explore(self, first: Trace) -> Steering:
+        found, known = Discoveries(), self.profile.playbook.calls
+        if self._seeks_finish or self._seeks_ways:
+            found = Explorer(self._watching, self.ceilings, self._options.task).explore(first)
+        found.calls = [c for c in found.calls if all(c.name != other.name for other in known)]
+        calls = (*known, *found.calls)
+        self._change(calls=calls, reads_dialects=not calls)
         return Steering(self._watching, self.profile.playbook, found, self.ceilings)
+
+    def _learn_finish(self, search: Steering, first: Trace) -> Trace | None:
+        """A finished run, or None where it is the loop's fault that there is none."""
+        profile, told, noting = self.profile, self._options.finish, self._problems.noting
+        finished = first = search.run(profile.playbook.finish) if search.found.calls else first
+        is_fixed = told is None and self._has_fixed_rounds(first)
+        if self._seeks_finish:
+            finish, finished = ((), first) if is_fixed else search.find_finish(first, told)
+            self._change(finish=finish)
+        for trace in (first, finished):
+            profile.absorb(trace)
+        if self._seeks_finish and self._never_ends(first, finished):
+            return None
+        with noting():
+            is_sure = told is not None or is_fixed or not self._seeks_finish
+            problems.require_finished(finished, told_how=is_sure)
+            profile.successes.append(finished)
+        with noting():
+            self._trials.require_workers(finished)
+        self._problems.raise_any()
+        return finished
+
+    def _has_fixed_rounds(self, first: Trace) -> bool:
+        """Whether it was seen to go round with no look at what the model says."""
+        sights = sights_of(first)
+        is_all_seen = bool(sights) and first.started.framework is None
+        has_a_say = any(s.tests for s in sights) or any(r.tools for r in first.roles.values())
+        return is_all_seen and not has_a_say and first.ending is not None and repeats(first) > 1
 
     def _never_ends(self, first: Trace, best: Trace) -> bool:
         """Whether it is the loop's fault that no reply finishes it."""
-        profile = self.profile
-        self.forced = steering.repeats(best) > 1 and self._is_only_forced(first)
+        self.forced = repeats(best) > 1 and self._is_only_forced(first)
         runs_away = not steering.ended_well(best) and (first.abort or exhausted_resource(first))
         if self.forced or runs_away:
             self._trials.require_workers(first)
             self.endless = first
-            go_on = ((),) if steering.repeats(first) and not self.forced else ()
-            profile.playbook = replace(profile.playbook, finish=(), go_on=go_on)
+            go_on = ((),) if repeats(first) and not self.forced else ()
+            self._change(finish=(), go_on=go_on)
         return self.endless is not None
 
     def _is_only_forced(self, first: Trace) -> bool:
@@ -110,14 +157,26 @@ class Control:
         answer = Step(do="finish", text="An answer, though a tool call was asked for.")
         playbook = replace(self.profile.playbook, finish=(steering.MALFORMED,), gentle=True)
         trace = self._runner.run(Job(finite(answer), playbook, self.ceilings))
-        return steering.ended_well(trace) and not steering.repeats(trace)
+        return steering.ended_well(trace) and not repeats(trace)
 
-    def _learn_ways_on(self, search: Steering, finished: Trace, *, thorough: bool) -> None:
+    def _learn_ways_on(self, search: Steering, finished: Trace) -> None:
+        if not self._seeks_ways:
+            for way, trace in search.confirm_ways(self.profile.playbook, finished):
+                if trace is None:
+                    said = " and ".join(map(str, way)) or "a usual reply"
+                    raise CannotDrive(f"in the playbook, {said} {_DOES_NOT_GO_ON}", finished)
+                self.profile.absorb(trace)
+            return
+        self._seek_ways_on(search, finished, thorough=False)
+        if search.found.explored and self._unreached():
+            self._seek_ways_on(search, finished, thorough=True)
+
+    def _seek_ways_on(self, search: Steering, finished: Trace, *, thorough: bool) -> None:
         profile, told = self.profile, self._options.continue_
         finish = profile.playbook.finish
         found = search.find_ways_on(finish, finished, told, thorough=thorough)
         if told is not None and not found:
-            raise CannotDrive(f"--continue {told!r} did not send the loop round again", finished)
+            raise CannotDrive(f"--continue {told!r} {_DOES_NOT_GO_ON}", finished)
         if not found and not profile.has("tools"):
             found = search.find_retry(finish, finished)
         for _, trace in found:
@@ -125,7 +184,7 @@ class Control:
         ways = [way for way, _ in found]
         if ways == [()] and _is_given_json(finish):
             ways = [(steering.MALFORMED,)]  # prose, where JSON is wanted, is no draft
-        profile.playbook = replace(profile.playbook, go_on=tuple(ways))
+        self._change(go_on=tuple(ways))
 
     def _learn_lists(self, finished: Trace) -> None:
         """A plan is a list in a reply whose length decides how many calls follow."""
@@ -133,21 +192,26 @@ class Control:
             playbook = replace(self.profile.playbook, gentle=True, list_length=_TRIAL_LIST)
             longer = self._runner.run(Job(finite(), playbook, self.ceilings))
             if reached_answer(longer) and len(longer.model_calls) > len(finished.model_calls):
-                self.profile.playbook = replace(self.profile.playbook, fills_list=True)
+                self._change(fills_list=True)
 
     def _unreached(self) -> list[Frame]:
-        has_tools, goes_round = self.profile.has("tools"), self.profile.has("loop")
-        return unreached(self._watching.sights, has_tools=has_tools, goes_round=goes_round)
+        profile = self.profile
+        has_tools, goes_round = profile.has("tools"), profile.has("loop")
+        found = unreached(self._watching.sights, has_tools=has_tools, goes_round=goes_round)
+        return [each for each in found if source_of(each) not in profile.playbook.known_branches]
 
     def _require_every_branch(self, finished: Trace) -> None:
         playbook = replace(self.profile.playbook, gentle=True)
         ceilings = replace(self.ceilings, model_calls=_SETBACK_CALLS)
         for step in _SETBACKS:
-            if not self._unreached():
-                return
-            self._watching.run(Job(endless(Step.model_validate(step)), playbook, ceilings))
-        self.profile.unknown = self._unreached()
-        problems.require_known(self.profile.unknown, finished)
+            if self._unreached():
+                self._watching.run(Job(endless(Step.model_validate(step)), playbook, ceilings))
+        unknown = self._unreached()
+        tests = {place for s in self._watching.sights for place in s.tests & s.loop_lines}
+        seen = {source_of(place) for place in tests if not is_installed(place.file)}
+        known = seen - set(map(source_of, unknown)) | set(playbook.known_branches)
+        self._change(known_branches=tuple(sorted(known)))
+        problems.require_known(unknown, finished)
 
     def _learn_tools(self) -> None:
         """Try each tool alone, then a few steps of work. That may bring new agents into view."""
@@ -175,7 +239,7 @@ class Control:
             problems.require_unhindered(gently, profile.successes[0])
         limit = steps if steps < OPENING_STEPS else None
         gentle = not reached_answer(normally)
-        profile.playbook = replace(profile.playbook, opening_limit=limit, gentle_opening=gentle)
+        self._change(opening_limit=limit, gentle_opening=gentle)
         return worked or profile.successes[0]
 
     def _job(self, *steps: Step, gentle: bool) -> Job:
@@ -187,7 +251,10 @@ class Control:
         for name in sorted(profile.tools):
             if why := self._trials.problem_of(name):
                 profile.notes.append(f"the tool {name} is not called: {why}")
-        for name in sorted({*options.real_tool, *options.tool_result} - profile.tools.keys()):
+        for name in sorted(
+            {*options.real_tool, *options.tool_result, *profile.playbook.results}
+            - profile.tools.keys()
+        ):
             hint = did_you_mean(name, profile.tools)
             profile.notes.append(f"no tool named {name!r} was declared in the control run.{hint}")
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import linecache
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from loopsim.suite import steering
+from loopsim.suite.learning.sight import source_of
 from loopsim.trace import Frame, Trace
 from loopsim.units import counted
 from loopsim.verdict.judge import cannot_judge
@@ -21,6 +22,24 @@ class CannotDrive(Exception):
     def __init__(self, message: str, trace: Trace) -> None:
         super().__init__(message)
         self.trace = trace
+
+
+class Problems:
+    """Collects all that stands in the way, to report it at once."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Trace] = {}
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except CannotDrive as problem:
+            self._found.setdefault(str(problem), problem.trace)
+
+    def raise_any(self) -> None:
+        for trace in self._found.values():
+            raise CannotDrive("\nAlso, ".join(self._found), trace)
 
 
 def require_judgeable(trace: Trace) -> None:
@@ -68,13 +87,13 @@ def require_finished(trace: Trace, *, told_how: bool) -> None:
 
 def require_known(branches: Sequence[Frame], trace: Trace) -> None:
     if branches:
-        lines = (f"{shown(at)}: {linecache.getline(at.file, at.line).strip()}" for at in branches)
+        lines = (f"{shown(at)}: {source_of(at)}" for at in branches)
         raise CannotDrive(
             "no reply that was tried takes every way through this code, which can lead to another "
             "model call, so the loop's limits are unknown:\n" + "\n".join(lines) + "\n"
-            "Pass --continue TEXT with a reply that does, or --continue '' if none can. For a tool "
-            "call, save the playbook with `loopsim learn -o FILE`, write the call under `tools`, "
-            "and pass --playbook FILE",
+            "Pass --continue TEXT with a reply that does, or --continue '' if none can. Or save "
+            "the playbook with `loopsim learn -o FILE`, write the reply under `go-on` or `calls` "
+            "(or the line under `known-branches`), and pass --playbook FILE",
             trace,
         )
 

@@ -11,8 +11,10 @@ from loopsim.model.playbook import Playbook
 from loopsim.model.prompts import asked_schema, prompt_text
 from loopsim.model.roles import handoff_tools, working_tools
 from loopsim.scenario.schema import Need
-from loopsim.trace import Frame, ModelCall, Role, Started, Trace
+from loopsim.trace import ModelCall, Role, Started, Trace
 from loopsim.verdict.report import LoopFacts
+from loopsim.wire import APIS
+from loopsim.wire.api import Api
 
 _REVIEWS = re.compile(r"review|critic|critique|approv|evaluat|grade|feedback", re.IGNORECASE)
 _WHY_NOT: dict[Need, str] = {
@@ -28,6 +30,7 @@ _WHY_NOT: dict[Need, str] = {
     "schema": "the loop asks for no structured output",
     "pause": "this API never pauses a turn",
     "loose-labels": "this API always labels a reply that calls tools",
+    "refusal": "this API does not mark a refusal",
     "handoff": "no tool hands control to another agent",
     "delegate": "no tool runs a sub-agent",
     "review": "this is not a review loop",
@@ -41,7 +44,6 @@ class Profile:
     calls: list[ModelCall] = field(default_factory=list)
     successes: list[Trace] = field(default_factory=list)  # none if no reply finishes the loop
     started: Started = field(default_factory=Started)
-    unknown: list[Frame] = field(default_factory=list)  # branches that no reply took
     tools_run: list[str] = field(default_factory=list)  # those whose own code was run
     notes: list[str] = field(default_factory=list)
 
@@ -66,6 +68,10 @@ class Profile:
     @property
     def timeout(self) -> float | None:
         return min((call.timeout for call in self.calls if call.timeout), default=None)
+
+    @property
+    def _apis(self) -> list[Api]:
+        return [api for api in APIS if any(call.api == api.title for call in self.calls)]
 
     def has(self, need: Need) -> bool:
         kinds = {status.kind for status in self.tools.values()}
@@ -95,7 +101,9 @@ class Profile:
             case "pause":
                 return all(role.can_pause for role in roles)
             case "loose-labels":
-                return not any(call.api.startswith("Anthropic") for call in self.calls)
+                return all(api.has_loose_labels for api in self._apis)
+            case "refusal":
+                return all(api.marks_refusals for api in self._apis)
             case "handoff":
                 return any(handoff_tools(role.request.tools, role.tools) for role in roles)
             case "delegate":

@@ -96,8 +96,8 @@ class Steering:
         self, runner: Runner, base: Playbook, found: Discoveries, ceilings: Ceilings
     ) -> None:
         self._runner = runner
-        self._base = replace(base, gentle=True)
-        self._found = found
+        self._base = replace(base, finish=(), go_on=(), gentle=True)
+        self.found = found
         self._ceilings = ceilings
 
     def run(self, finish: Cues) -> Trace:
@@ -111,7 +111,7 @@ class Steering:
                 return cues, run
             best = max(best, (cues, run), key=lambda pair: _standing(pair[1]))
         # A loop may end on any text that it cannot read. That is not how it is meant to end.
-        for cue in endings_first(self._found.answers)[:1] if _standing(best[1])[0] else ():
+        for cue in endings_first(self.found.answers)[:1] if _standing(best[1])[0] else ():
             if sounds_final(cue) or not keeps_words(first):
                 return (cue,), self.run((cue,))
         # A cue that does better, or brings a new agent into view, is built on with a further cue.
@@ -133,7 +133,7 @@ class Steering:
         return best
 
     def _finishing_runs(self, base: Cues, trace: Trace) -> Iterator[tuple[Cues, Trace]]:
-        roles, found = trace.roles.values(), self._found
+        roles, found = trace.roles.values(), self.found
         proposed = _candidates(roles)
         unspoken = (cue for cue in proposed if not cue.template)
         likely = endings_first([*unspoken, *found.answers, *found.endings])
@@ -161,8 +161,8 @@ class Steering:
         Unless `thorough`, the words of a prompt are not tried where its parser was watched.
         """
         tries = list(self._ways_to_try(finish, finished, text, thorough=thorough))
-        calls = max(_CALLS_TO_CONTINUE, 2 * len(finished.model_calls) + 4)
-        runs = run_in_order(self._runner, (self.going_on(finish, way, calls) for way in tries))
+        calls = _enough_calls(finished)
+        runs = run_in_order(self._runner, (self._going_on(finish, way, calls) for way in tries))
         ways: list[tuple[Cues, Trace]] = []
         for way, trace in zip(tries, runs, strict=True):
             # A loop of fixed rounds goes on whatever is said.
@@ -178,7 +178,7 @@ class Steering:
                     if _is_a_route(other, finish) or not run.roles.keys() < trace.roles.keys()
                 ]
                 ways.append((way, trace))
-            elif way and way[-1] in self._found.others and _is_another_path(trace, ways):
+            elif way and way[-1] in self.found.others and _is_another_path(trace, ways):
                 ways.append((way, trace))
         return ([pair for pair in ways if _is_a_route(pair[0], finish)] or ways)[:_WAYS_ON]
 
@@ -191,32 +191,42 @@ class Steering:
                 yield (Cue(template=f"{text} {{}}", word=""),)
             yield from (_with(finish, cues) for cues in told(text, roles))
             return
-        if finish and not finish[-1].fenced:
+        if not finish[-1].fenced if finish else repeats(finished) > 1:
             yield finish[:-1]
         # Where JSON is wanted, a word in its place is only malformed output.
         wants_json = all(asked_schema(r.request) for r in roles) and not any(
             cue.template for cue in finish
         )
-        unread = _candidates(r for r in roles if thorough or r.key not in self._found.explored)
+        unread = _candidates(r for r in roles if thorough or r.key not in self.found.explored)
         for cue in _candidates(roles):
             if cue not in finish and not (cue.template and (wants_json or cue not in unread)):
                 if cue.template and cue.template == cue.word:
                     yield _with(finish, (replace(cue, template=f"{cue.template}: {{}}"),))
                 yield _with(finish, (cue,))
-        yield from (_with(finish, (c,)) for c in self._found.others[:_WAYS_ON] if c not in finish)
+        yield from (_with(finish, (c,)) for c in self.found.others[:_WAYS_ON] if c not in finish)
+
+    def confirm_ways(self, saved: Playbook, finished: Trace) -> Iterator[tuple[Cues, Trace | None]]:
+        """Each way with its run, or with None if it does not send the loop round."""
+        jobs = (self._going_on(saved.finish, way, _enough_calls(finished)) for way in saved.go_on)
+        for way, trace in zip(saved.go_on, run_in_order(self._runner, jobs), strict=True):
+            yield way, trace if _goes_further(trace, finished) or repeats(finished) > 1 else None
 
     def find_retry(self, finish: Cues, finished: Trace) -> list[tuple[Cues, Trace]]:
         """Malformed output, where that makes the loop ask again."""
-        trace = self._runner.run(self.going_on(finish, (MALFORMED,)))
+        trace = self._runner.run(self._going_on(finish, (MALFORMED,)))
         return [((MALFORMED,), trace)] if _goes_further(trace, finished) else []
 
-    def going_on(self, finish: Cues, way: Cues, calls: int = _CALLS_TO_CONTINUE) -> Job:
+    def _going_on(self, finish: Cues, way: Cues, calls: int = _CALLS_TO_CONTINUE) -> Job:
         playbook = replace(self._base, finish=finish, go_on=(way,))
         return Job(endless(Step(do="say")), playbook, replace(self._ceilings, model_calls=calls))
 
     def _finishing(self, cues: Cues, calls: int) -> Job:
         playbook = replace(self._base, finish=cues)
         return Job(finite(), playbook, replace(self._ceilings, model_calls=calls))
+
+
+def _enough_calls(finished: Trace) -> int:
+    return max(_CALLS_TO_CONTINUE, 2 * len(finished.model_calls) + 4)
 
 
 def _goes_further(trace: Trace, finished: Trace) -> bool:

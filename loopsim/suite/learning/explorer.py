@@ -89,10 +89,9 @@ class Explorer:
         return self._found
 
     def _meet_agents(self, trace: Trace, way_there: Cues) -> None:
-        for sight in sights_of(trace):
-            role = trace.roles[sight.role]
-            reads = sight.reads_reply and sight.tool is None
-            if reads and role.key not in self._found.explored and _is_parsed_here(role, sight):
+        for role in trace.roles.values():
+            sight = _first_sight(trace, role.key)
+            if sight and role.key not in self._found.explored and _is_parsed_here(role, sight):
                 self._found.explored.add(role.key)
                 self._waiting.append(root := _Trial(role, way_there, None))
                 choices = [c for c in candidate_cues(role.request, role.tools) if c.field]
@@ -113,7 +112,7 @@ class Explorer:
         playbook = Playbook(trial.cues, gentle=True, reads_dialects=False)
         ceilings = replace(self._ceilings, model_calls=self._calls + len(trial.way_there))
         trace = self._runner.run(Job(finite(), playbook, ceilings), guessing=True)
-        sight = next((each for each in sights_of(trace) if each.role == trial.role.key), None)
+        sight = _first_sight(trace, trial.role.key)
         is_useful = sight is not None and self._learn_from(trial, trace, sight)
         self._meet_agents(trace, trial.cues)
         return is_useful
@@ -200,7 +199,18 @@ def _has_dialect(role: Role) -> bool:
 
 
 def _is_parsed_here(role: Role, sight: Sight) -> bool:
-    return sight.saw_whole or not _has_dialect(role)
+    reads = sight.reads_reply and sight.tool is None
+    return reads and (sight.saw_whole or not _has_dialect(role))
+
+
+def _first_sight(trace: Trace, role: str) -> Sight | None:
+    """With all that was seen whenever the agent said the same again, for other code to read."""
+    own = [sight for sight in sights_of(trace) if sight.role == role]
+    for again in (sight for sight in own[1:] if sight.text == own[0].text):
+        own[0].leads |= again.leads
+        own[0].arcs |= again.arcs
+        own[0].acts |= again.acts
+    return own[0] if own else None
 
 
 def keeps_words(trace: Trace) -> bool:

@@ -90,9 +90,10 @@ class Leads:
             if branch + 1 >= sampler.branches:
                 return
 
-    def number(self, piece: str) -> None:
-        for number in ("10", "1", "100"):
-            self._note(number, piece, number)
+    def number(self, piece: str, bound: float | None = None) -> None:
+        old = quoted if (quoted := f'"{piece}"') in self._sight.text else piece
+        for number in (10, 1, 100) if bound is None else (bound, bound + 1, bound - 1):
+            self._note(str(number), old, json.dumps(number))
 
     def json(self, piece: str, schema: Any = None) -> None:
         """The key is a placeholder, by which the object is known until its real keys are."""

@@ -191,7 +191,7 @@ class Reading:
                 self._look_up(right, left)
         elif piece := self._piece(left) or self._piece(right):
             if isinstance(left, int | float) or isinstance(right, int | float):
-                self._leads.number(f'"{piece}"' if f'"{piece}"' in self._sight.text else piece)
+                self._leads.number(piece, left if isinstance(left, int | float) else right)
             else:
                 self._leads.one_of(piece, (left, right))
 

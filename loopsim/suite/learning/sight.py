@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from loopsim.model.words import MARKER, VOCABULARY
@@ -63,3 +65,11 @@ class Sight:
 
 def sights_of(trace: Trace) -> list[Sight]:
     return [fact for fact in trace.noted.values() if isinstance(fact, Sight)]
+
+
+def is_installed(file: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+
+
+def source_of(place: Place | Frame) -> str:
+    return linecache.getline(place.file, place.line).strip()

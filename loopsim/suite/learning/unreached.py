@@ -10,7 +10,7 @@ import builtins
 from collections.abc import Iterable, Iterator, Sequence
 
 from loopsim.suite.learning.reading import heads_of, syntax_of
-from loopsim.suite.learning.sight import LEFT, Arc, Place, Sight
+from loopsim.suite.learning.sight import LEFT, Arc, Place, Sight, is_installed
 from loopsim.trace import Frame
 
 Loop = ast.While | ast.For | ast.AsyncFor
@@ -31,7 +31,7 @@ def unreached(sights: Sequence[Sight], *, has_tools: bool, goes_round: bool) -> 
             code = _Code(frame, arcs, callers, is_in_a_loop)
             is_in_a_loop |= bool(code.loops)
             suspects: list[ast.stmt] = [] if goes_round else list(code.idle_loops())
-            if not (goes_round and "-packages" in frame.file):
+            if not goes_round or not is_installed(frame.file):
                 suspects = list(code.unreached(tests, has_tools=has_tools)) or suspects
             found |= {Place(frame.file, n.lineno): frame._replace(line=n.lineno) for n in suspects}
     return [found[place] for place in sorted(found)]

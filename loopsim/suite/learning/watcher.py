@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import threading
-import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,10 +12,15 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
-from loopsim.adapters.frameworks import all_frameworks
 from loopsim.engine.engine import Engine
 from loopsim.engine.scripted import ScriptedReplies
-from loopsim.engine.user_code import attributes_of, describe, is_user_file
+from loopsim.engine.user_code import (
+    attributes_of,
+    describe,
+    is_application_file,
+    is_user_file,
+    walk_stack,
+)
 from loopsim.messages import Reply, Request
 from loopsim.model.prompts import prompt_text
 from loopsim.model.script import Turn
@@ -27,12 +31,8 @@ from loopsim.suite.learning.text_tools import TextTools, spec_of
 from loopsim.trace import Ending, Noted
 
 _MOST_SIGHTS = 12
+_DEEPEST_CALLER = 6
 _READINGS_OF_A_LINE = 24
-_PLUMBING = (
-    *("openai", "anthropic", "httpx", "httpcore", "requests", "urllib3", "aiohttp", "anyio"),
-    *("click", "typer", "starlette", "fastapi", "tenacity", "backoff", "pytest", "_pytest"),
-    *("pluggy", "loopsim"),
-)
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 _CHANGES_A_FILE = ("os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree")
 _EFFECTS = (*_STARTS_A_PROGRAM, *_CHANGES_A_FILE, "compile", "urllib.Request", "socket.connect")
@@ -58,9 +58,7 @@ class _Watcher:
         self._engine = engine
         self._guessing = guessing
         self._text_tools = TextTools(unlisted=True)
-        self._packages: set[str] = set()  # installed ones that hold a part of the loop
-        self._watched: dict[CodeType, bool] = {}
-        self._roles: set[tuple[str, str | None]] = set()
+        self._kinds: set[object] = set()
         self._count = 0
         self._window: _Window | None = None
         self._told_of_end, engine.recorder.on_end = engine.recorder.on_end, self._ended
@@ -78,13 +76,13 @@ class _Watcher:
         if self._guessing and not request.tools and not turn.plans:
             specs = tuple(map(spec_of, self._text_tools.called(request, sight.text)))
             self._engine.host.classify(Request((), tools=specs))
-        frames = list(_running_frames())
-        self._packages |= set(filter(_may_hold_a_loop, map(_package_of, frames)))
-        frames = list(filter(self._is_watched, frames))
+        frames = list(filter(_is_watched, _running_frames()))
         sight.stack = tuple(map(describe, frames))
-        # Only an agent's first reply of each kind is read closely.
-        is_new = (sight.role, sight.tool) not in self._roles
-        self._roles.add((sight.role, sight.tool))
+        # Only the first reply of each kind that goes to a line of code is read closely.
+        is_new = (
+            kind := (sight.role, sight.tool, sight.stack[:_DEEPEST_CALLER])
+        ) not in self._kinds
+        self._kinds.add(kind)
         window = _Window(sight, Leads(sight, prompt_text(request)) if is_new else None)
         window.open(frames, self._line)
         self._window = window
@@ -102,16 +100,9 @@ class _Watcher:
             self._count += 1
             self._engine.recorder.emit(Noted({f"sight {self._count}": window.sight}))
 
-    def _is_watched(self, frame: FrameType) -> bool:
-        if (known := self._watched.get(code := frame.f_code)) is None:
-            is_function = not code.co_name.startswith("<") or code.co_name == "<module>"
-            is_own = is_user_file(code.co_filename) or _package_of(frame) in self._packages
-            known = self._watched[code] = is_function and is_own
-        return known
-
     def _called(self, frame: FrameType, event: str, _: Any) -> Tracer | None:
         window = self._window
-        if window and self._is_watched(frame) and window.enter(frame):
+        if window and _is_watched(frame) and window.enter(frame):
             return self._line
         return None
 
@@ -159,7 +150,7 @@ class _Window:
 
     def enter(self, frame: FrameType) -> bool:
         """Whether to follow this call. An installed function is followed if it gets the reply."""
-        is_followed = frame in self._last or "site-packages" not in frame.f_code.co_filename
+        is_followed = frame in self._last or is_user_file(frame.f_code.co_filename)
         if self._leads is None or frame in self._last:
             return is_followed
         given = [value for name, value in frame.f_locals.items() if name not in ("self", "cls")]
@@ -213,6 +204,13 @@ class _Window:
         return Reading(frame, self.sight, self._leads, self._derived[frame])
 
 
+def _is_watched(frame: FrameType) -> bool:
+    """A lambda or a comprehension is read as a part of the statement that holds it."""
+    code = frame.f_code
+    is_inline = code.co_name[0] == "<" and code.co_name != "<module>"
+    return is_application_file(code.co_filename) and not is_inline
+
+
 def _sight_of(turn: Turn) -> Sight:
     sight = Sight(turn.speaker.key, turn.answer.text if isinstance(turn.answer, Reply) else "")
     if turn.plans:
@@ -234,24 +232,8 @@ def _texts(value: Any, depth: int, into_objects: bool = False) -> Iterator[str]:
             yield from _texts(item, depth - 1, into_objects)
 
 
-def _running_frames() -> Iterator[FrameType]:
-    """Those of every thread, outermost first, with this thread's last."""
+def _running_frames() -> list[FrameType]:
+    """The application's frames in every thread, outermost first, with this thread's last."""
     tops = sys._current_frames()
     tops[-1] = tops.pop(threading.get_ident())
-    for top in tops.values():
-        frames = [frame for frame, _ in traceback.walk_stack(top)][::-1]
-        start = [f.f_code.co_qualname for f in frames].count("Execution.execute")
-        while start and frames.pop(0).f_code.co_qualname != "Execution.execute":
-            pass  # its callers started the run, and are not the target's
-        yield from frames
-
-
-def _package_of(frame: FrameType) -> str:
-    is_installed = "-packages" in frame.f_code.co_filename
-    return str(frame.f_globals.get("__name__")).partition(".")[0] if is_installed else ""
-
-
-def _may_hold_a_loop(package: str) -> bool:
-    """A framework's loop is known to its adapter, and an SDK has none."""
-    frameworks = (name.partition(".")[0] for each in all_frameworks() for name in each.packages)
-    return bool(package) and not package.startswith((*_PLUMBING, *frameworks))
+    return [frame for top in tops.values() for frame in walk_stack(top)[0]]

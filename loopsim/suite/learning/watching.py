@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from loopsim.engine.job import Job
 from loopsim.suite.jobs import Runner
-from loopsim.suite.learning.sight import Sight, sights_of
+from loopsim.suite.learning.sight import Sight, is_installed, sights_of
 from loopsim.suite.learning.watcher import Watched
 from loopsim.trace import Loaded, Trace
 
@@ -32,4 +32,4 @@ class WatchingRunner:
     @property
     def is_installed(self) -> bool:
         """Whether the reply is read by an installed application."""
-        return any("-packages" in place.file for sight in self.sights for place in sight.tests)
+        return any(is_installed(place.file) for sight in self.sights for place in sight.tests)
