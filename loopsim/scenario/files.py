@@ -8,18 +8,14 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import yaml
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from loopsim.errors import UsageError, did_you_mean
 from loopsim.resources import shipped
-from loopsim.safe_yaml import load_yaml
-from loopsim.scenario.schema import FORMAT_VERSION, PATTERNS, Earlier, ReportedUsage, Scenario, Step
+from loopsim.scenario.documents import read_document, read_text
+from loopsim.scenario.schema import FORMAT_VERSION, PATTERNS, Scenario
 
-MAX_FILE_BYTES = 1_000_000
 _SUFFIXES = (".yaml", ".yml", ".py")
 
 
@@ -75,23 +71,9 @@ def _files(path: Path) -> list[Path]:
 
 
 def _load_file(file: Path) -> list[Scenario]:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise UsageError(f"{file}: a scenario file may hold at most {MAX_FILE_BYTES:,} bytes.")
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        if file.suffix == ".py":
-            return _load_functions(file, text)
-        data = load_yaml(text)
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{file}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"{file}: {error.strerror}.") from None
-    except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{file}{line}: not valid YAML: {error.problem}.") from None
-    except yaml.YAMLError as error:
-        raise UsageError(f"{file}: not valid YAML: {error}") from None
-    return [_validate(file, text, data)]
+    if file.suffix == ".py":
+        return _load_functions(file, read_text(file, "scenario"))
+    return [read_document(file, Scenario, "scenario", FORMAT_VERSION)]
 
 
 def _load_functions(file: Path, text: str) -> list[Scenario]:
@@ -102,71 +84,3 @@ def _load_functions(file: Path, text: str) -> list[Scenario]:
     except Exception as error:
         raise UsageError(f"{file}: {type(error).__name__}: {error}") from None
     return [value for value in names.values() if isinstance(value, Scenario)]
-
-
-def _validate(file: Path, text: str, data: Any) -> Scenario:
-    if not isinstance(data, dict):
-        what = "is empty" if data is None else "is not a mapping"
-        raise UsageError(f"{file}: {what}. A scenario has the keys version, id and cycle.")
-    version = data.get("version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise UsageError(f"{file}: format version {version} needs a newer loopsim.")
-    if twice := _repeated_key(yaml.compose(text, yaml.CSafeLoader)):
-        line = twice.start_mark.line + 1
-        raise UsageError(f"{file}:{line}: the key {twice.value!r} is given twice.")
-    try:
-        return Scenario.model_validate(data)
-    except ValidationError as error:
-        # A misspelt key also shows up as a missing one, which is the less useful message.
-        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        line, key = _locate(text, problem["loc"])
-        raise UsageError(f"{file}:{line}: {_explain(problem, key)}") from None
-
-
-def _repeated_key(node: yaml.Node | None) -> yaml.Node | None:
-    """YAML keeps the last of two equal keys, which would drop steps without a word."""
-    children = node.value if isinstance(node, yaml.SequenceNode) else []
-    if isinstance(node, yaml.MappingNode):
-        first: dict[str, yaml.Node] = {}
-        for key, child in node.value:
-            if first.setdefault(str(key.value), key) is not key:
-                return key  # type: ignore[no-any-return]
-            children.append(child)
-    return next(filter(None, map(_repeated_key, children)), None)
-
-
-def _locate(text: str, path: Sequence[str | int]) -> tuple[int, str]:
-    node, line, key = yaml.compose(text, yaml.CSafeLoader), 0, ""
-    for part in path:
-        if isinstance(node, yaml.MappingNode):
-            for name, child in node.value:
-                if name.value == str(part):
-                    node, line, key = child, name.start_mark.line, name.value
-        elif isinstance(node, yaml.SequenceNode) and isinstance(part, int):
-            node = node.value[part]
-            line = node.start_mark.line
-    return line + 1, key
-
-
-def _explain(problem: ErrorDetails, key: str) -> str:
-    path = problem["loc"]
-    match problem["type"]:
-        case "extra_forbidden":
-            within = Earlier if path[-2:-1] == ("earlier",) else ReportedUsage
-            owner = Scenario if len(path) == 1 else Step if isinstance(path[-2], int) else within
-            known = [name for name in owner.model_fields if name != "function"]
-            hint = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
-            return f"unknown key {key!r}.{hint}"
-        case "missing":
-            example = f" Add 'version: {FORMAT_VERSION}'." if path == ("version",) else ""
-            return f"the key {path[-1]!r} is missing.{example}"
-        case "literal_error" | "enum":
-            expected = problem["ctx"]["expected"]
-            hint = did_you_mean(str(problem["input"]), re.findall(r"'([^']+)'", expected))
-            return f"{key}: {problem['input']!r} is not one of {expected}.{hint}"
-        case "string_pattern_mismatch":
-            return f"id: {problem['input']!r} should look like 'endless-tools/my-case'."
-        case "tuple_type":
-            return f"{key}: expected a list, with a dash before each entry."
-    message = problem["msg"].removeprefix("Value error, ")
-    return f"{key}: {message}." if key else f"{message}."
