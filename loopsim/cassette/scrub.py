@@ -5,16 +5,20 @@ from __future__ import annotations
 import json
 import os
 import re
+import struct
+from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+from zlib import crc32
 
 from pydantic_core import from_json
 
 from loopsim import secrets
+from loopsim.secrets import Span
 from loopsim.wire import HttpRequest
 
 PLACEHOLDER = "__SCRUBBED__"
@@ -31,11 +35,12 @@ _KEPT_HEADERS = (
 # The fields in which a stream sends a text piece by piece.
 _STREAMED = frozenset(
     ("content", "text", "delta", "arguments", "partial_json", "input", "refusal", "transcript"),
-) | {"thinking", "reasoning", "reasoning_content", "stringValue"}
+) | {"thinking", "reasoning", "reasoning_content", "stringValue", "response"}
 _KEPT_COOKIES = 32
 _EVENT_DATA = re.compile(r"(?<=^data:)( ?)([^\r\n]+)", re.M)
+_JSON_LINES, _LINE = re.compile(r"\{[^\n]*\}\r?\n\{"), re.compile(r"^()([^\r\n]+)", re.M)
+_WRAPPED = re.compile(r'(?<="bytes":")[A-Za-z0-9+/]{2,}={0,2}')
 
-Span = tuple[int, int]
 _Piece = tuple[int, dict[str, Any], str]  # the event's number, and where in it the text is
 
 
@@ -47,14 +52,14 @@ class Scrubber:
     ) -> None:
         self._known: dict[str, re.Pattern[str]] = {}
         self._cookies: dict[str, re.Pattern[str]] = {}
-        for variables in (
-            os.environ if environ is None else environ,
-            *secrets.env_files(env_folders),
-        ):
+        self.learn_environment(os.environ if environ is None else environ)
+        for variables in secrets.env_files(env_folders):
             self.learn_environment(variables)
+            self._learn(secrets.in_environment(variables, is_private=True), self._known)
 
     def learn_environment(self, environ: Mapping[str, str]) -> list[re.Pattern[str]]:
-        return self._learn(secrets.in_environment(environ), self._known)
+        found = [*secrets.in_environment(environ), *secrets.identifying(environ)]
+        return self._learn(found, self._known)
 
     def learn_from(self, request: HttpRequest, headers: Mapping[str, str]) -> list[re.Pattern[str]]:
         """A key, cookie or account id that travels in its proper place may be quoted elsewhere.
@@ -95,18 +100,46 @@ class Scrubber:
 
     def reply_body(self, body: bytes) -> bytes:
         """Only events that held part of a secret are rewritten; the others keep their bytes."""
+        if len(body) > 12 and crc32(body[:8]).to_bytes(4) == body[8:12]:
+            return self._frames(body)
         text = body.decode(errors="surrogateescape")
-        if text.lstrip().startswith(("[", "{")):
+        is_json_lines = _JSON_LINES.match(text)
+        if text.lstrip().startswith(("[", "{")) and not is_json_lines:
             document = _parse(text)
             if self._scrub_events(document if isinstance(document, list) else [document]):
                 text = json.dumps(document)
         else:
-            parts = _EVENT_DATA.split(text)
+            parts = (_LINE if is_json_lines else _EVENT_DATA).split(text)
             events = [_parse(data) for data in parts[2::3]]
             for number in self._scrub_events(events):
                 parts[2 + 3 * number] = json.dumps(events[number], separators=(",", ":"))
             text = "".join(parts)
         return self.text(text).encode(errors="surrogateescape")
+
+    def _frames(self, body: bytes) -> bytes:
+        """Amazon's binary stream, whose sizes and checksums must stay right."""
+        heads, payloads = [], []
+        while 16 <= (size := int.from_bytes(body[:4])) <= len(body):
+            start = 12 + int.from_bytes(body[4:8])
+            heads.append(body[12:start])
+            payloads.append(body[start : size - 4].decode(errors="surrogateescape"))
+            body = body[size:]
+        wrapped = [_WRAPPED.search(payload) for payload in payloads]
+        texts = [
+            b64decode(inner[0] + "==").decode(errors="surrogateescape") if inner else payload
+            for inner, payload in zip(wrapped, payloads, strict=True)
+        ]
+        events = [_parse(text) for text in texts]
+        for number in self._scrub_events(events):
+            texts[number] = json.dumps(events[number], separators=(",", ":"))
+        frames = []
+        for head, payload, inner, text in zip(heads, payloads, wrapped, texts, strict=True):
+            data = self.text(text).encode(errors="surrogateescape")
+            data = payload.replace(inner[0], b64encode(data).decode()).encode() if inner else data
+            sizes = struct.pack(">II", 16 + len(head) + len(data), len(head))
+            frame = sizes + crc32(sizes).to_bytes(4) + head + data
+            frames.append(frame + crc32(frame).to_bytes(4))
+        return b"".join(frames)
 
     def _scrub_events(self, events: list[Any]) -> set[int]:
         channels: dict[tuple[Any, ...], list[_Piece]] = defaultdict(list)
@@ -130,11 +163,8 @@ class Scrubber:
         return changed
 
     def _spans(self, text: str) -> list[Span]:
-        return [
-            match.span(match.lastindex or 0)
-            for pattern in (*self._known.values(), *self._cookies.values(), *secrets.SHAPES)
-            for match in pattern.finditer(text)
-        ]
+        patterns = (*self._known.values(), *self._cookies.values())
+        return secrets.shaped(text) + [m.span() for p in patterns for m in p.finditer(text)]
 
 
 def _parse(text: str) -> Any:
@@ -165,13 +195,7 @@ def _replace(pieces: list[str], spans: list[Span]) -> list[str]:
     """Replace spans of the joined pieces. The placeholder goes in the piece where a span starts."""
     if not spans:
         return pieces
-    merged: list[list[int]] = []
-    for start, end in sorted(spans):
-        if merged and start < merged[-1][1]:
-            merged[-1][1] = max(end, merged[-1][1])
-        else:
-            merged.append([start, end])
-    merged.reverse()
+    merged = secrets.merged(spans)[::-1]
     whole, result, position, piece_end = "".join(pieces), [], 0, 0
     for piece in pieces:
         piece_end += len(piece)

@@ -15,6 +15,7 @@ from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
+from loopsim import secrets
 from loopsim.errors import UsageError
 from loopsim.options import Options
 from loopsim.trace import Blocked, WorldKind
@@ -38,7 +39,7 @@ class Builder:
         *,
         target_files: Iterable[Path] = (),
         recording: bool = False,
-        serves_a_port: bool = False,
+        for_command: bool = False,
     ) -> None:
         starts = (Path.cwd(), *(file.resolve().parent for file in target_files))
         self.scratch = Path(tempfile.mkdtemp(prefix="loopsim-")).resolve()
@@ -53,9 +54,14 @@ class Builder:
             hosts=tuple(options.allow_host),
             recording=recording,
             opened=bool(recording or options.allows_real_io or options.allow_write),
-            uses_network=bool(recording or options.allow_host or serves_a_port),
+            uses_network=bool(recording or options.allow_host or for_command),
         )
         self.world = _best(wanted)
+        self._copies_home = for_command
+        if for_command:
+            os.mkdir(self.world.cache)
+            self.world = self.world if self.world.has_kernel else self.world._replace(kind="none")
+        secrets.remember(options.env, folders=[*starts, *map(Path, self.world.projects)])
         self._gate = None
         if self.world.is_gated:
             from loopsim.world.gate import Gate
@@ -81,7 +87,7 @@ class Builder:
         for name in ("home", "tmp"):
             (folder / "files" / name).mkdir(parents=True)
         if self.world.copies_files:
-            copies.copy_projects(self.world.projects, str(folder / "files"), self.world.shared)
+            copies.copy_projects(self.world, str(folder / "files"), with_home=self._copies_home)
         return folder
 
     @cached_property
@@ -131,7 +137,7 @@ def _best(wanted: World) -> World:
         return outermost(path for path in folders if not is_under(path, wanted.shared))
 
     copying = wanted._replace(private=private([*projects, *others]))
-    kinds = () if wanted.recording else _KINDS[_KINDS.index(best) :]
+    kinds = _KINDS[_KINDS.index(best) :]
     if sys.platform == "darwin" and "macos" in kinds and find_spec("nono_py"):
         return copying._replace(kind="macos")
     candidates = []

@@ -16,10 +16,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from loopsim.world.paths import is_under
+from loopsim.world.world import World
 
-_MOST_ENTRIES, _MOST_BYTES = 500, 32 * 2**20
+_PROJECT_ALLOWANCE, _HOME_ALLOWANCE = (500, 32 * 2**20), (200, 2 * 2**20)  # entries, and bytes
 _MOST_NEIGHBOURS = 100
-_INSTALLED = ("node_modules", "site-packages", "__pycache__", ".git")
+_NEVER_COPIED = ("node_modules", "site-packages", "__pycache__", ".git", ".ssh", ".gnupg")
 
 
 def copy_of(path: str, files: str) -> str:
@@ -31,34 +32,44 @@ def link(original: str, place: str) -> None:
         os.symlink(original, place)
 
 
-def copy_projects(projects: Iterable[str], files: str, shared: Collection[str]) -> None:
-    """From the top down, until the allowance is spent."""
-    entries_left, bytes_left = _MOST_ENTRIES, _MOST_BYTES
-    queue = deque(path for path in projects if not is_under(path, shared))
-    for project in queue:
-        os.makedirs(copy_of(project, files), exist_ok=True)
-    for project in queue:  # so that `../data` is still found
-        for name in _names_in(parent := os.path.dirname(project), _MOST_NEIGHBOURS):
+def copy_projects(world: World, files: str, *, with_home: bool) -> None:
+    for project in world.projects:
+        _copy_from_the_top(project, files, world.shared, *_PROJECT_ALLOWANCE)
+    if with_home and not is_under(
+        home := os.path.realpath(os.path.expanduser("~")), world.projects
+    ):
+        os.makedirs(copy_of(os.path.join(home, ".cache"), files), exist_ok=True)
+        _copy_from_the_top(home, files, world.shared, *_HOME_ALLOWANCE)
+    for parent in map(os.path.dirname, world.projects):  # so that `../data` is still found
+        for name in _names_in(parent, _MOST_NEIGHBOURS):
             link(os.path.join(parent, name), copy_of(os.path.join(parent, name), files))
+
+
+def _copy_from_the_top(
+    top: str, files: str, shared: Collection[str], entries_left: int, bytes_left: int
+) -> None:
+    """Level by level, until the allowance is spent. What has been copied already is left."""
+    queue = deque([] if is_under(top, shared) else [top])
     while queue:
-        folder = queue.popleft()
+        os.makedirs(copy_of(folder := queue.popleft(), files), exist_ok=True)
         for name in _names_in(folder):
-            path = os.path.join(folder, name)
-            copy = copy_of(path, files)
+            copy = copy_of(path := os.path.join(folder, name), files)
+            if os.path.lexists(copy):
+                continue
             with suppress(OSError):
                 status = os.lstat(path)
                 is_ours = path in shared or is_under(files, [path])
                 if stat.S_ISREG(status.st_mode) and status.st_size <= bytes_left and not is_ours:
                     bytes_left -= status.st_size
                     shutil.copy2(path, copy)
-                elif stat.S_ISDIR(status.st_mode) and not is_ours and _is_the_users_own(path):
+                    continue
+                if stat.S_ISDIR(status.st_mode) and not is_ours and _is_the_users_own(path):
                     size = len(_names_in(path, entries_left + 1))
                     if size <= entries_left:
                         entries_left -= size
-                        os.mkdir(copy)
                         queue.append(path)
-            if not os.path.lexists(copy):
-                link(path, copy)
+                        continue
+            link(path, copy)
 
 
 def _names_in(folder: str, most: int | None = None) -> list[str]:
@@ -69,7 +80,8 @@ def _names_in(folder: str, most: int | None = None) -> list[str]:
 
 def _is_the_users_own(folder: str) -> bool:
     is_environment = os.path.exists(os.path.join(folder, "pyvenv.cfg"))
-    return not (is_environment or os.path.basename(folder) in _INSTALLED or os.path.ismount(folder))
+    is_foreign = os.path.basename(folder) in _NEVER_COPIED or os.path.ismount(folder)
+    return not (is_environment or is_foreign)
 
 
 def bring_out(shared: Iterable[str], files: str) -> None:

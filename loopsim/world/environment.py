@@ -12,9 +12,10 @@ from collections.abc import Mapping
 
 from loopsim.adapters.frameworks import all_frameworks
 from loopsim.engine.user_code import is_user_file
-from loopsim.secrets import redact, secrets_in
+from loopsim.secrets import in_variable, redact
 
 DUMMY_KEY = "sk-loopsim-dummy-key"
+SHORTEST_KEY = 16  # a shorter secret may be a common word, which other strings hold too
 PROVIDER_KEYS = tuple(
     f"{provider}_API_KEY"
     for provider in (
@@ -50,12 +51,28 @@ def sealed_environment(environ: Mapping[str, str], *, reaches_hosts: bool) -> di
     """A target that may reach other hosts keeps its secrets for them, but never a model's key."""
     sealed = {n: v for n, v in environ.items() if reaches_hosts or n.lower() not in _PROXIES}
     if not reaches_hosts:
-        sealed |= dict.fromkeys(secrets_in(environ), DUMMY_KEY)
+        sealed = _without_secrets(sealed)
         sealed = {n: v for n, v in sealed.items() if not _LEADS_TO_CREDENTIALS.fullmatch(n)}
     sealed.pop("ANTHROPIC_AUTH_TOKEN", None)
     region = sealed.get("AWS_REGION") or sealed.get("AWS_DEFAULT_REGION") or "us-east-1"
     sealed = {"AWS_REGION": region, "AWS_DEFAULT_REGION": region} | _NO_CLOUD | sealed
     return quiet_environment(sealed | dict.fromkeys(PROVIDER_KEYS, DUMMY_KEY))
+
+
+def _without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
+    """An address stays an address, and a number a number, so that settings still parse."""
+    found = {n: [] if len(v) < 8 or v.isdigit() else in_variable(n, v) for n, v in environ.items()}
+    long = [s for each in found.values() for s in each if len(s) >= SHORTEST_KEY and s[0] != "/"]
+    result = {}
+    for name, value in environ.items():
+        for secret in (*found[name], *long):
+            # The last place in an address, since a password may be the same as its user's name.
+            before, is_there, after = value.rpartition(
+                f"{secret}@" if f":{secret}@" in value else secret
+            )
+            value = before + is_there.replace(secret, DUMMY_KEY) + after
+        result[name] = value
+    return result
 
 
 def quiet_environment(environ: Mapping[str, str]) -> dict[str, str]:

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from select import select  # a pause that the virtual clock leaves alone
 from typing import NamedTuple
 
 from loopsim.world.libc import call
@@ -83,7 +82,7 @@ def end_descendants(root: int, spared: Collection[int] = ()) -> None:
             return
         for pid in alive:
             kill(pid)
-        select([], [], [], 0.002)
+        call("usleep", 2000)  # a pause that the virtual clock leaves alone
 
 
 def listens_on(root: int, address: int | str) -> bool:

@@ -82,7 +82,7 @@ class Seal:
         self._folder, self.files = folder, self._world.enter(folder, forks_runs=forks_runs)
         note_sealed(self._world.is_sealed)
         bytecode.collect(lambda: os.path.join(self._folder, "bytecode"))
-        if self._world.copies_files and not self._world.recording:
+        if self._world.copies_files:
             self._redirect = Redirect(self._world, self.files)
             self._redirect.install()
             os.chdir(os.getcwd())

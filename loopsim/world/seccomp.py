@@ -7,7 +7,6 @@ import errno
 import os
 import socket
 import struct
-import tempfile
 from typing import Any, NamedTuple
 
 from loopsim.world.libc import call
@@ -46,10 +45,7 @@ class Filter(NamedTuple):
         for name in _NEVER:
             rules.add_rule(lib.ERRNO(errno.ENOSYS), name)
         rules.add_rule(refuse, "socket", lib.Arg(0, lib.GT, _NETLINK))
-        conditions: dict[str, list[Any]] = {
-            "connect": [],
-            "sendto": [lib.Arg(4, lib.NE, 0)],
-        }
+        conditions: dict[str, list[Any]] = {"connect": [], "sendto": [lib.Arg(4, lib.NE, 0)]}
         if gated:
             conditions["sendmsg"] = [lib.Arg(2, lib.NE, _HANDOVER_FLAGS)]
             conditions["sendmmsg"] = []
@@ -57,7 +53,7 @@ class Filter(NamedTuple):
             conditions |= {name: [] for name in ATTRIBUTE_CALLS if not in_namespaces}
         for name, arguments in conditions.items():
             rules.add_rule(lib.NOTIFY if gated else refuse, name, *arguments)
-        with tempfile.TemporaryFile() as file:
+        with open(os.memfd_create("filter"), "w+b") as file:
             rules.export_bpf(file)
             file.seek(0)
             return cls(file.read(), lib.resolve_syscall(lib.Arch.NATIVE, "seccomp"), gated)

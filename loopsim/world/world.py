@@ -41,15 +41,20 @@ class World(NamedTuple):
         return bool(self.filter and self.filter.gated)
 
     @property
+    def cache(self) -> str:
+        """A folder that the runs of a command share, for what only makes them start sooner."""
+        return os.path.join(self.scratch, "cache")
+
+    @property
     def copies_files(self) -> bool:
         return self.kind != "namespaces"
 
     def enter(self, folder: str, *, forks_runs: bool = False) -> str:
         """Seal this process, which must have one thread. Returns the folder of its own files."""
         files = os.path.realpath(os.path.join(folder, "files"))
-        self._confine(folder, files, self.scratch if forks_runs else folder)
         if self.filter:
             self.filter.load(self.scratch)
+        self._confine(folder, files, self.scratch if forks_runs else folder)
         return files
 
     def enter_again(self, folder: str, earlier_files: str) -> str:
@@ -59,8 +64,9 @@ class World(NamedTuple):
         self._confine(folder, files, folder)
         return files
 
-    def _confine(self, folder: str, files: str, own: str) -> None:
+    def _confine(self, folder: str, files: str, mine: str) -> None:
         processes.adopt_orphans()
+        own = [mine, *filter(os.path.exists, [self.cache])]
         if self.is_gated:
             link = os.path.join(self.scratch, f"pid-{os.getpid()}")
             with suppress(FileNotFoundError):
@@ -71,13 +77,15 @@ class World(NamedTuple):
 
             os.mkdir(os.path.join(folder, "layers"))
             sockets = [host for host in self.hosts if host[0] == "/" and os.path.exists(host)]
-            shared = (own, *self.shared, *sockets)
+            shared = (*own, *self.shared, *sockets)
             namespaces.enter(folder, (*self.private, files), shared, network=self.uses_network)
         elif self.kind == "landlock":
             devices = filter(os.path.exists, DEVICES)
-            _restrict_with_landlock((own, files, *map(_existing, self.shared), *devices))
+            _restrict_with_landlock((*own, files, *map(_existing, self.shared), *devices))
         elif self.kind == "macos":
-            self._restrict_with_seatbelt(folder, (own, files, *map(_existing, self.shared), "/dev"))
+            self._restrict_with_seatbelt(
+                folder, (*own, files, *map(_existing, self.shared), "/dev")
+            )
 
     def may_write(self, path: str, *own: str) -> bool:
         places = (*own, *self.shared, *DEVICES, *(() if self.copies_files else self.private))

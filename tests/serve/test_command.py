@@ -14,7 +14,8 @@ from harness import ROOT, run_suite, session_for, write_agent
 
 from loopsim.errors import UsageError
 from loopsim.report.folding import rerun_command
-from loopsim.runners.command import execution, supervisor
+from loopsim.runners.command import execution
+from loopsim.world import processes
 
 PYTHON = [sys.executable, "-I", "-S"]
 AGENT = [*PYTHON, str(Path(__file__).with_name("agent.py"))]
@@ -45,7 +46,7 @@ def soon(condition):
 
 
 def all_ended(pid_file):
-    alive = set(supervisor.Usage(0).pids)
+    alive = {each.pid for each in processes.descendants(0) if each.state != "Z"}
     return alive.isdisjoint(map(int, pid_file.read_text().split()))
 
 
@@ -78,7 +79,8 @@ def test_guards_are_measured():
 
 @pytest.mark.parametrize("flags", [[], ["tool=final_answer"], ["tool=extract", "forced"]])
 def test_no_tool_runs_unless_it_is_named(tmp_path, flags):
-    report = check(f"touch={tmp_path / 'ran'}", *flags, real_tool=(), tool_result={"search": 1})
+    options = {"real_tool": (), "tool_result": {"search": 1}, "allow_write": tmp_path}
+    report = check(f"touch={tmp_path / 'ran'}", *flags, **options)
     assert report.verdict == "error"
     assert "--real-tool" in report.scenarios[0].reason
     assert "MCP server" in report.scenarios[0].reason
@@ -153,7 +155,7 @@ def test_the_task_arrives_three_ways_and_no_key_does(tmp_path, monkeypatch):
         """,
     )
     task, seen = "Résumé; $(date) -- 'it'", tmp_path / "seen it.json"
-    options = {"task": task, "allow_host": "tools.invalid"}
+    options = {"task": task, "allow_host": "tools.invalid", "allow_write": tmp_path}
     run_suite([*PYTHON, str(script), str(seen), "{task}"], **options)
     argument, line, environment = json.loads(seen.read_text())
     assert argument == line == environment["LOOPSIM_TASK"] == task
@@ -205,7 +207,7 @@ def with_descendants(pid_file):
 def test_a_ceiling_ends_the_whole_tree(tmp_path, monkeypatch):
     monkeypatch.setattr(execution, "_WATCH_LEFTOVERS", 0.1)
     command = shell(with_descendants(tmp_path / "pids") + '"$@"')
-    report = run_suite(command, real_tool="search", k=ENDLESS, max_calls=5)
+    report = run_suite(command, real_tool="search", k=ENDLESS, max_calls=5, allow_write=tmp_path)
     assert report[ENDLESS].checks["stops"] is False
     assert all_ended(tmp_path / "pids")
 
@@ -216,7 +218,7 @@ def test_the_tree_ends_with_loopsim(tmp_path, ending):
     pids = tmp_path / "pids"
     command = ["sh", "-c", with_descendants(pids) + "wait"]
     with subprocess.Popen(
-        [sys.executable, "-m", "loopsim", "run", "--", *command],
+        [sys.executable, "-m", "loopsim", "run", "--allow-write", tmp_path, "--", *command],
         cwd=ROOT,
         stdout=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -231,4 +233,4 @@ def test_the_tree_ends_with_loopsim(tmp_path, ending):
 def test_ps_sees_the_same_processes_as_proc():
     if not os.path.exists("/bin/ps"):
         pytest.skip("there is no ps")
-    assert (os.getpid(), os.getppid()) in [row[:2] for row in supervisor._from_ps()]
+    assert (os.getpid(), os.getppid()) in [row[:2] for row in processes._from_ps()]

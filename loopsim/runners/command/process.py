@@ -3,23 +3,43 @@
 from __future__ import annotations
 
 import os
+import pickle
 import select
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import IO, Self
+from pathlib import Path
+from typing import IO, NamedTuple, Self
 
 from loopsim.errors import UsageError
 from loopsim.runners.command import supervisor
+from loopsim.world.processes import descendants
+from loopsim.world.world import World
+
+_SUPERVISOR = (sys.executable, "-I", "-S", supervisor.__file__)
+_HOME = str(Path(supervisor.__file__).parents[3])
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    runnable: bool
 
 
 class Process:
     """Output goes to nameless files: a pipe can fill up, and loses what Node prints last."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], stdin: str) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        stdin: str,
+        world: World,
+        folder: Path,
+    ) -> None:
         self._name = command[0]
+        (folder / "world").write_bytes(pickle.dumps([_HOME, *sys.path]) + pickle.dumps(world))
         self._resources = ExitStack()
         self._files: list[IO[bytes]] = [
             self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -29,7 +49,8 @@ class Process:
         self._files[0].seek(0)
         descriptors = [file.fileno() for file in self._files]
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__, *map(str, descriptors), *command],
+            [*_SUPERVISOR, str(folder), *map(str, descriptors), *command],
+            cwd=environment["PWD"],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -62,8 +83,9 @@ class Process:
         """After the exit status: whether its descendants, too, have ended within that time."""
         return self._has_news(seconds) if sys.platform == "linux" else True
 
-    def usage(self) -> supervisor.Usage:
-        return supervisor.Usage(self._supervisor.pid)
+    def usage(self) -> Usage:
+        tree = descendants(self._supervisor.pid)
+        return Usage(sum(m.cpu_seconds for m in tree), any(m.state in "RDU" for m in tree))
 
     def written(self) -> tuple[int, int]:
         """How many bytes have gone to standard output, and to standard error."""

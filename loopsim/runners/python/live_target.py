@@ -27,12 +27,11 @@ from loopsim.engine import user_code
 from loopsim.runners.python import references
 from loopsim.runners.python.setup import Setup
 from loopsim.runners.python.tools import heap
-from loopsim.secrets import secrets_in
+from loopsim.secrets import in_variable
 from loopsim.world import descriptors
-from loopsim.world.environment import DUMMY_KEY
+from loopsim.world.environment import DUMMY_KEY, SHORTEST_KEY
 
 _CLOCKS = ("sleep", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns")
-_SHORTEST_KEY = 16  # a shorter secret may be a common word, which other strings hold too
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 
 Repair = Callable[[], object]
@@ -103,8 +102,9 @@ def _replace_keys(live: list[Any], environment: Mapping[str, str]) -> None:
     """Clients that are already built hold the keys that the environment is about to lose."""
     keys = {
         key
-        for name, key in secrets_in(os.environ).items()
-        if len(key) >= _SHORTEST_KEY and environment.get(name) != key
+        for name, value in os.environ.items()
+        for key in in_variable(name, value)
+        if len(key) >= SHORTEST_KEY and key not in environment.get(name, "")
     }
     for key in keys:
         texts, loose = references.texts_holding(key, live)

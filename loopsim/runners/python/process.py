@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from loopsim import secrets
 from loopsim.adapters.target import Location
 from loopsim.engine import user_code
 from loopsim.engine.recorder import read_events
@@ -66,6 +67,8 @@ class Process:
             self.location.extend_path()
             if self.location.file:
                 user_code.claim(str(self.location.file))
+        near = [self.location.file.parent] if self.location and self.location.file else []
+        secrets.remember(setup.options.env, [Path.cwd(), *near, *map(Path, world.projects)])
         self.seal.enter(str(folder), forks_runs=forks_runs)
         self.settle(folder, "import")
         if not setup.live:
