@@ -7,6 +7,7 @@ and then paced on the virtual clock, by a thread where the client cannot do its 
 
 from __future__ import annotations
 
+import _socket  # its methods are unpatched: the clock takes the others' traffic for real input
 import contextvars
 import selectors
 import socket
@@ -108,7 +109,7 @@ class Line:
     def _write(self, data: bytes) -> None:
         while data:
             try:
-                data = data[self._far.send(data) :]
+                data = data[_socket.socket.send(self._far, data) :]
             except BlockingIOError:
                 _is_ready(self._far.fileno(), selectors.EVENT_WRITE, None)
 
@@ -130,11 +131,11 @@ class _Diverted(_Socket):
 
     def recv(self, *args: Any) -> bytes:
         self._wait()
-        return socket.socket.recv(self, *args)
+        return _socket.socket.recv(self, *args)
 
     def recv_into(self, *args: Any, **options: Any) -> int:
         self._wait()
-        return socket.socket.recv_into(self, *args, **options)
+        return _socket.socket.recv_into(self, *args, **options)
 
     def _wait(self) -> None:
         line, timeout = lines[self], self.gettimeout()
