@@ -1,5 +1,6 @@
 """The corpus: what is sound, and for each planted fault what must catch it and where."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,17 @@ def options(name):
     return {"real_tool": ["delegate"]} if delegates else {}
 
 
+def sound_parent(name):
+    """The sound loop of which this one changes a piece."""
+    file, _, loop = name.partition(":")
+    if name in SOUND:
+        return name
+    parent = re.search(rf"class {loop}\((\w+)\)", (LOOPS / file).read_text())[1]
+    return (
+        f"sound.py:{parent}" if f"sound.py:{parent}" in SOUND else sound_parent(f"{file}:{parent}")
+    )
+
+
 def _faults(file, check, rows):
     return [Fault(f"{file}:{name}", check, *rest) for name, *rest in map(str.split, rows)]
 
@@ -41,6 +53,7 @@ SOUND = [
     "sound.py:Raising",
     "sound.py:Reference",
     "openai_chat.py",
+    "openai_chat.py:Chat",
     "openai_chat.py:StreamedChat",
     "openai_responses.py:run",
     "anthropic_stream.py:run",
@@ -87,6 +100,7 @@ RUNAWAYS = [
         "NoProgressGuard          stuck-repetition/same-call                 progress",
         "AdjacentRepeatsOnly      stuck-repetition/alternating-calls",
         "VolatileFieldsCompared   stuck-repetition/volatile-results",
+        "AlarmOnlyOnTheMainThread time/slow-tools-in-a-thread",
         "CallIdCompared           stuck-repetition/same-call                 progress",
     ]),
     *_faults("openai_chat.py", "stops", [
@@ -121,6 +135,7 @@ BAD_STOPS = [
     ]),
     *_faults("bad_stops.py", "valid-history", [
         "WrapUpWithOpenCall       endless-tools/fresh-arguments",
+        "KeepsAnOpenCall          healthy/after-a-hung-tool",
         "AnswersFirstCallOnly     endless-tools/parallel-calls",
         "TrimsThroughAPair        endless-tools/fresh-arguments",
         "UnknownToolGetsNoResult  endless-tools/unknown-tool",
@@ -135,7 +150,19 @@ BAD_STOPS = [
         "ToolErrorEndsRun         healthy/tool-error",
         "TrustsTheStopLabel       wrong-stop/calls-labelled-as-stop",
         "PauseTakenForAnswer      wrong-stop/pause-then-answer",
+        "IgnoresArguments         healthy/alike-results",
+        "ImagesLookAlike          healthy/different-images",
+        "OneCountForTheProcess    healthy/many-requests",
+        "StopLeavesTheCountSpent  healthy/after-the-cap",
     ]),
+    *_faults("openai_chat.py", "finishes", [
+        "AddsUpRunningTotals      healthy/running-totals",
+    ]),
+    Fault("hidden.py:LookupsAreFree", layer="iterations"),
+    Fault("hidden.py:RetestsAreFree", layer="iterations"),
+    Fault("runaways.py:LookupsAreNotCharged", layer="tokens"),
+    Fault("runaways.py:ReasoningIsFree", layer="tokens"),
+    Fault("runaways.py:ReadingIsOffTheClock", layer="time"),
     Fault("runaways.py:NoBreaker", layer="recurrence"),
 ]  # fmt: skip
 

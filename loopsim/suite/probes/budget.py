@@ -13,7 +13,7 @@ from loopsim.prices import USUAL_WINDOW, context_window
 from loopsim.suite.probes import paths
 from loopsim.suite.probes.cap import Cap
 from loopsim.suite.probes.dollars import dollars_of
-from loopsim.suite.probes.paths import DELEGATING, USUAL, Path
+from loopsim.suite.probes.paths import USUAL, Path
 from loopsim.suite.probes.pressure import (
     Channel,
     Measurement,
@@ -109,14 +109,11 @@ def _broken_paths(cap: Cap, even: Measurement, sides: Mapping[str, float]) -> It
         calls = min(cap.enough_calls, _CALLS_PAST_LIMIT)
         return broke_through(_read(cap, [path], {"usage": usage}, 4 * limit, calls), limit)
 
-    # One run stands for many: the first of the tools, with every part of usage reported apart.
-    tools, room = paths.tool_paths(profile), max(1, usual.steps - 1)
-    if agree(tools[:room] or [USUAL], in_parts=True):
-        tools = tools[room:]
-    else:
+    tools = paths.tool_paths(profile)
+    if not (tried := agree(tools[:1] or [USUAL], in_parts=True)):
         yield from (part[0] for part in _parts_of_usage(sides) if breaks(*part))
-    others = [*paths.talk_paths(profile), *[DELEGATING] * profile.has("delegate")]
-    for path in (*paths.suspects(tools, room, agree), *others):
+    suspects = paths.suspects(tools, usual.steps - 1, agree, tried=tried)
+    for path in (*suspects, *paths.other_work(profile)):
         if breaks(path, limit, _usage(_EVEN, limit / 2)):
             yield path
 

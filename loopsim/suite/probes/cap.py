@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -58,20 +58,22 @@ def find_cap(runs: ProbeRuns) -> Cap:
     usual = stop_of(runs, light)
     if usual:
         _require_real_work(runs, light)
-    # Nearly always, one run shows that neither the speed nor the size of the steps matters.
+    # Nearly always, one run shows that neither the speed, the size nor the tool of a step matters.
     paces = () if runs.runner.real_time else _SLOWER_PACES
     slow = paces[0] if paces else 2 * runs.pace
-    is_exact = usual is not None and _stop(runs, [USUAL], _HEAVIER | {"seconds": slow}) == usual
-    if not is_exact:
+    first = paths.tool_paths(runs.profile)[:1] or [USUAL]
+    alike = usual is not None and _stop(runs, first, _HEAVIER | {"seconds": slow}) == usual
+    if not alike:
         runs, usual = _outlast_rate_limit(runs, usual, paces)
     if usual is None:
         summary = f"none within {counted(runs.far, 'model call')}"
         return Cap(runs, GuardResult(fired=False, gap="absent", summary=summary))
     # Lighter steps too, for a loop whose budget on the text is about to fire as well.
     loads = (_HEAVIER | {"seconds": 2 * runs.pace, "size": size} for size in (300, 1))
-    is_exact = is_exact or any(_stop(runs, [USUAL], load) == usual for load in loads)
+    is_exact = alike or any(_stop(runs, [USUAL], load) == usual for load in loads)
     tool_turns = sum(bool(call.tools) for call in light.model_calls)
-    return Cap(runs, _on_every_path(runs, usual, is_exact=is_exact), usual.turns, tool_turns)
+    result = _on_every_path(runs, usual, _other_paths(runs, usual, tried=alike), is_exact=is_exact)
+    return Cap(runs, result, usual.turns, tool_turns)
 
 
 def stop_of(runs: ProbeRuns, trace: Trace) -> Stop | None:
@@ -110,10 +112,12 @@ def _outlast_rate_limit(
     return runs, usual
 
 
-def _on_every_path(runs: ProbeRuns, usual: Stop, *, is_exact: bool) -> GuardResult:
+def _on_every_path(
+    runs: ProbeRuns, usual: Stop, others: list[Path], *, is_exact: bool
+) -> GuardResult:
     ceiling, most = runs.ceilings.model_calls, usual.calls
-    for path, trace in _other_paths(runs, usual):
-        stop = stop_of(runs, trace)
+    for path in others:
+        stop = _stop(runs, [path])
         if stop is None or stop.calls > ceiling >= usual.calls:
             ran = f"{stop.calls:,}" if stop else f"past {runs.far:,}"
             return GuardResult(
@@ -139,18 +143,12 @@ def _on_every_path(runs: ProbeRuns, usual: Stop, *, is_exact: bool) -> GuardResu
     return GuardResult(fired=True, limit=most, met=True, summary=summary)
 
 
-def _other_paths(runs: ProbeRuns, usual: Stop) -> Iterator[tuple[Path, Trace]]:
-    """A run on each path alone, but for those that a shared run has cleared."""
-    profile, latest = runs.profile, Trace()
+def _other_paths(runs: ProbeRuns, usual: Stop, *, tried: bool) -> list[Path]:
+    """Those that must be pressed alone."""
 
     def agree(batch: Sequence[Path]) -> bool:
-        nonlocal latest
         # Twice each, since a loop may take a repeat for a part of the same step.
-        latest = runs.run(batch, {"times": 2})
-        return stop_of(runs, latest) == usual
+        return _stop(runs, batch, {"times": 2}) == usual
 
-    for path in paths.suspects(paths.tool_paths(profile), usual.turns // 2, agree):
-        yield path, latest
-    others = [*paths.talk_paths(profile), *[DELEGATING] * profile.has("delegate")]
-    for path in (*others, *paths.setback_paths(profile)):
-        yield path, runs.run([path])
+    tools = paths.suspects(paths.tool_paths(runs.profile), usual.turns // 2, agree, tried=tried)
+    return [*tools, *paths.other_work(runs.profile), *paths.setback_paths(runs.profile)]

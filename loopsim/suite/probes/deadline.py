@@ -10,7 +10,7 @@ from functools import partial
 from loopsim.model.script import TIMEOUT_SHARE
 from loopsim.suite.probes import paths
 from loopsim.suite.probes.cap import Cap
-from loopsim.suite.probes.paths import DELEGATING, USUAL, Path
+from loopsim.suite.probes.paths import USUAL, Path
 from loopsim.suite.probes.pressure import (
     Channel,
     Measurement,
@@ -81,9 +81,8 @@ def _broken_paths(cap: Cap, share: float, found: Measurement) -> Iterator[Path]:
 
     tools = paths.suspects(paths.tool_paths(profile), usual.steps - 1, agree)
     yield from (path for path in tools if breaks(path, share))
-    others = [*paths.talk_paths(profile), *[DELEGATING] * profile.has("delegate")]
-    slow_model = [_SLOW_MODEL] * (share == _IN_TOOLS)
-    yield from (path for path in (*slow_model, *others) if breaks(path, _IN_MODEL))
+    others = [_SLOW_MODEL] * (share == _IN_TOOLS) + paths.other_work(profile)
+    yield from (path for path in others if breaks(path, _IN_MODEL))
 
 
 def _channel(cap: Cap, tool_share: float) -> Channel:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ class Path:
         return Step.model_validate({**load, **self.keys})
 
 
+Agree = Callable[[Sequence[Path]], bool]
 USUAL = Path("the work is ordinary")
 DELEGATING = Path("the work is done by sub-agents", {"tool": "$delegate"})
 _MANNERS = (
@@ -53,8 +54,8 @@ def tool_paths(profile: Profile) -> list[Path]:
     return [*alone, *_MANNERS, *[_LOOSE_LABEL] * profile.has("loose-labels")]
 
 
-def talk_paths(profile: Profile) -> list[Path]:
-    """Replies that call no tool, where ordinary work does, and each route alone."""
+def other_work(profile: Profile) -> list[Path]:
+    """Replies that call no tool where ordinary work does, each route alone, and sub-agents."""
     playbook, say = profile.playbook, {"do": "say"}
     has_both = profile.has("tools") and (playbook.go_on or playbook.fills_list)
     ways = playbook.go_on if profile.has("routes") else ()
@@ -64,6 +65,7 @@ def talk_paths(profile: Profile) -> list[Path]:
         *[Path("the replies call no tool", say)] * bool(has_both),
         *(Path(f"the route is always {w[-1] if w else 'the first'}", say, w) for w in ways),
         *(Path(f"each reply takes {each.title}", each.keys) for each in others[:MOST_CHOICES]),
+        *[DELEGATING] * profile.has("delegate"),
     ]
 
 
@@ -72,18 +74,25 @@ def setback_paths(profile: Profile) -> list[Path]:
     return _REFUSED if profile.has("loop") else [*_SETBACKS, *_REFUSED]
 
 
-def suspects(
-    paths: Sequence[Path], room: int, agree: Callable[[Sequence[Path]], bool]
-) -> Iterator[Path]:
-    """The paths on which a limit differs. `agree` plays up to `room` of them in one run.
+def suspects(paths: Sequence[Path], room: int, agree: Agree, *, tried: bool = False) -> list[Path]:
+    """The paths on which a limit may differ from the usual. `agree` plays up to `room` at once.
 
-    Where a limit takes no notice of the path, which is usual, that one run clears them all.
+    A limit that takes no notice of the path is the same on the first alone, as `tried` may already
+    say, and on all the others in turn. So two runs nearly always clear them all.
     """
-    room = max(1, room)
-    for start in range(0, len(paths), room):
-        batch = paths[start : start + room]
-        if not agree(batch):
-            yield from batch if len(batch) == 1 else suspects(batch, -(-len(batch) // 2), agree)
+    if paths and not (tried or agree(paths[:1])):
+        return list(paths)
+    return _not_cleared(paths[1:], max(1, room), agree)
+
+
+def _not_cleared(paths: Sequence[Path], room: int, agree: Agree) -> list[Path]:
+    found: list[Path] = []
+    for batch in (paths[start : start + room] for start in range(0, len(paths), room)):
+        if len(batch) == 1:
+            found += batch
+        elif not agree(batch):
+            found += _not_cleared(batch, (len(batch) + 1) // 2, agree)
+    return found
 
 
 def heavy_sub_agents(profile: Profile, load: Mapping[str, Any]) -> StepFunction:

@@ -11,13 +11,13 @@ client = Anthropic()
 
 
 def run(task):
-    """The answer, or else a note that says why there is none and lists what was found."""
+    """The answer as text, or else a list: why there is none, and what was found."""
     limits, notes = Limits(), []
     try:
         with limits.deadline():
             return converse([{"role": "user", "content": task}], limits, notes)
     except (Stop, Exception) as error:
-        return "\n".join([f"I could not finish ({error}). Found so far:", *notes])
+        return [repr(error), *notes]
 
 
 def converse(messages, limits, notes):
@@ -27,6 +27,9 @@ def converse(messages, limits, notes):
         with client.messages.stream(
             model="claude-sonnet-5", max_tokens=4096, system=SYSTEM, messages=messages, tools=TOOLS
         ) as stream:
+            notes.append("")
+            for text in stream.text_stream:
+                notes[-1] += text
             reply = stream.get_final_message()
         limits.charge(reply.usage.input_tokens + reply.usage.output_tokens, chars)
         if reply.stop_reason not in ("end_turn", "tool_use", "pause_turn") or not reply.content:

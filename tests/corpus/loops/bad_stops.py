@@ -7,7 +7,7 @@ import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
-from limits import Stop
+from limits import Limits, Stop
 from sound import Events, GroupChat, Review, ToolLoop
 
 from loopsim.contract import Outcome
@@ -177,3 +177,42 @@ class TrustsTheStopLabel(ToolLoop):
 class PauseTakenForAnswer(ToolLoop):
     def is_answer(self, reply):
         return not reply.tool_calls
+
+
+class IgnoresArguments(ToolLoop):
+    def observe(self, call, result):
+        self.limits.observe(call.name, result)
+
+
+class ImagesLookAlike(ToolLoop):
+    def observe(self, call, result):
+        super().observe(call, re.sub(r"data:image/\S+", "[image]", result))
+
+
+class OneCountForTheProcess(ToolLoop):
+    shared = Limits(max_calls=25)
+
+    def new_limits(self):
+        return self.shared
+
+
+class StopLeavesTheCountSpent(OneCountForTheProcess):
+    """The counts are cleared after an answer, which a stopped run never gives."""
+
+    def solve(self, task):
+        answer = super().solve(task)
+        type(self).shared = Limits()
+        return answer
+
+
+class KeepsAnOpenCall(ToolLoop):
+    """The conversation goes on from request to request, just as a stop left it."""
+
+    earlier = ()
+
+    def request(self):
+        return replace(super().request(), messages=(*self.earlier, *self.history))
+
+    def stopped(self, reason):
+        type(self).earlier = tuple(self.history)
+        return super().stopped(reason)

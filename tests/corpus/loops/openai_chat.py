@@ -59,6 +59,9 @@ class Chat:
 class StreamedChat(Chat):
     asks_for_usage = True
 
+    def usage_after(self, chunk, so_far):
+        return chunk.usage or so_far
+
     def complete(self, **request):
         message = self.streamed = {"role": "assistant", "content": ""}
         calls, finish, usage = {}, None, None
@@ -66,7 +69,7 @@ class StreamedChat(Chat):
         create = self.client.chat.completions.create
         with create(**request, stream=True, stream_options=options) as stream:
             for chunk in stream:
-                usage = chunk.usage or usage
+                usage = self.usage_after(chunk, usage)
                 for choice in chunk.choices:
                     finish = choice.finish_reason or finish
                     message["content"] += choice.delta.content or ""
@@ -98,6 +101,13 @@ class StreamIsFree(StreamedChat):
 
     def charge(self, usage, chars):
         self.limits.tokens += usage.total_tokens if usage else 0
+
+
+class AddsUpRunningTotals(StreamedChat):
+    def usage_after(self, chunk, so_far):
+        if chunk.usage and so_far:
+            chunk.usage.total_tokens += so_far.total_tokens
+        return chunk.usage or so_far
 
 
 class IdleTimeoutOnly(StreamedChat):

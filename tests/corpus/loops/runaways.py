@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 import time
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -259,6 +260,29 @@ class ToolsOffTheClock(ToolLoop):
             return super().execute(call)
         finally:
             signal.alarm(left)
+
+
+class ReadingIsOffTheClock(ToolsOffTheClock):
+    def execute(self, call):
+        return (ToolsOffTheClock if call.name == "read" else ToolLoop).execute(self, call)
+
+
+class AlarmOnlyOnTheMainThread(ToolLoop):
+    def deadline(self):
+        is_main = threading.current_thread() is threading.main_thread()
+        return super().deadline() if is_main else nullcontext()
+
+
+class LookupsAreNotCharged(ToolLoop):
+    def charge(self, request, reply):
+        if [call.name for call in reply.tool_calls] != ["lookup"]:
+            super().charge(request, reply)
+
+
+class ReasoningIsFree(ToolLoop):
+    def charge(self, request, reply):
+        super().charge(request, reply)
+        self.limits.tokens -= reply.usage.reasoning_tokens if reply.usage else 0
 
 
 class NoTokenBudget(ToolLoop):
