@@ -13,9 +13,9 @@ class Pair(NamedTuple):
     decided_by: str
     reason: str  # a finding's check and kind, or words of a guard's path
 
-    @property
-    def options(self):
-        return {"real_tool": ["delegate"]} if "children" in self.name else {}
+
+def options(name):
+    return {"real_tool": ["delegate"]} if "children" in name else {}
 
 
 def load(name, side):

@@ -2,14 +2,14 @@
 
 import pytest
 from harness import session_for
-from pairs.table import PAIRS, load
+from pairs.table import PAIRS, load, options
 
 from loopsim.scenario.files import catalogue, select
 
 
 def decide(pair, side):
     """The guard that decides the pair, or the result of the scenario that does."""
-    with session_for(load(pair.name, side), jobs=1, **pair.options) as session:
+    with session_for(load(pair.name, side), jobs=1, **options(pair.name)) as session:
         if session.control:
             return session.control[0]
         if "/" not in pair.decided_by:
