@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from loopsim.errors import UsageError
+from loopsim import stored
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from loopsim.suite.schedule import OnProgress
 
+write_file = stored.write_atomically
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -82,16 +83,4 @@ def _show_guards(guards: Any, console: Console) -> None:
 def check_writable(*files: Path | None) -> None:
     """Before the work is done, so that a mistyped path does not waste it."""
     for file in filter(None, files):
-        try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
-        if file.is_dir():
-            raise UsageError(f"Cannot write {file}: it is a folder.")
-
-
-def write_file(file: Path, text: str) -> None:
-    try:
-        file.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-    except OSError as error:
-        raise UsageError(f"Cannot write {file}: {error.strerror}.") from None
+        stored.check_writable(file)

@@ -134,7 +134,7 @@ def held_against(
             before = old.guards[layer]
             held = bool(before.met or (before.fired and not before.gap))
             mended += guard.met and not held
-            regression = _regression(layer, before, guard)
+            regression = _regression(layer, before, guard, _price_rise(old.worst_case, worst))
             guards[layer] = guard.model_copy(update={"known": not held, "regression": regression})
     if mended:
         notes.append(
@@ -170,7 +170,12 @@ def _was_measured(layer: Layer, guards: Guards, scenarios: Results) -> bool:
     return guard.fired is not None or guard.bound is not None or not troubled
 
 
-def _regression(layer: Layer, before: GuardResult, now: GuardResult) -> str:
+def _price_rise(before: WorstCase | None, now: WorstCase | None) -> float:
+    pairs = zip(before.prices, now.prices, strict=False) if before and now else ()
+    return max([1.0, *(new / old for old, new in pairs if old)])
+
+
+def _regression(layer: Layer, before: GuardResult, now: GuardResult, price_rise: float) -> str:
     if not before.fired or before.limit is None:
         return ""
     if now.fired and (before.unit == "dollars") != (now.unit == "dollars"):
@@ -178,7 +183,9 @@ def _regression(layer: Layer, before: GuardResult, now: GuardResult) -> str:
     was = amount(layer, before.limit, before.unit)
     # Tighter limits elsewhere can hide a guard, which is no loss while they hold the run as short.
     reach = now.limit if now.fired else now.bound
-    if reach is not None and reach <= before.limit * (_NOISE if layer in _ESTIMATED else 1):
+    # Dollars are worked out from the tokens that they buy, so they may rise with the price list.
+    slack = (_NOISE if layer in _ESTIMATED else 1) * (price_rise if now.unit == "dollars" else 1)
+    if reach is not None and reach <= before.limit * slack:
         return ""
     if now.fired and reach is not None:
         return f"raised from {was} to {amount(layer, reach, now.unit)}"

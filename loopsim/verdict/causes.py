@@ -23,11 +23,11 @@ from loopsim.verdict.report import (
 from loopsim.verdict.worst_case import Evidence, answered
 
 _WORST_FIRST = (
-    *("iterations", "retries", "dollars", "time", "tokens", "spin", "tool-calls", "stops"),
+    *("iterations", "dollars", "time", "tokens", "spin", "tool-calls", "stops"),
     *("quiet-after-stop", "valid-history", "honest-stop", "partial-output", "finishes"),
     *("progress", "recurrence"),
 )
-_BUDGET_MENDS = ("iterations", "retries", "dollars", "time", "tokens", "tool-calls", "progress")
+_BUDGET_MENDS = ("iterations", "dollars", "time", "tokens", "tool-calls", "progress")
 _NOUNS = {"iterations": "cap", "tokens": "budget", "time": "deadline"}
 _TO_COVER_A_PATH = {
     "iterations": "count every model call against it",
@@ -36,9 +36,6 @@ _TO_COVER_A_PATH = {
 }
 _CEILINGS = {"iterations": "--max-calls", "tokens": "--max-tokens", "time": "--timeout"}
 _SAY_WHY_AND_KEEP = "at the stop, raise or return a status that says why, with the work so far"
-_LET_SIGNALS_PASS = (
-    "send a tool's error to the model as its result, but re-raise interrupts and cancellations"
-)
 
 
 class _Key(NamedTuple):
@@ -75,14 +72,12 @@ class Diagnosis:
         trace = self.evidence.traces.get(result.id, Trace())
         if finding.check == "stops":
             if finding.kind == "iterations" and self.evidence.retries_for_ever(trace):
-                return _Key("retries", "", status)
+                return _Key("iterations", "retries", status)
             gap = self._gap(finding, trace)
             return _Key(finding.kind or "stops", "" if gap == "absent" else gap or "", status)
-        if finding.check == "partial-output" and not finding.kind:
-            if trace.ending and trace.ending.exception:
-                return _Key(finding.check, "exception", status)
-            if any(each.check == "honest-stop" and not each.kind for each in result.findings):
-                return _Key("honest-stop", "", status)  # one return statement mends both
+        plain = {each.check for each in result.findings if not each.kind}
+        if finding.check == "partial-output" and plain >= {"partial-output", "honest-stop"}:
+            return _Key("honest-stop", "", status)  # one return statement mends both
         return _Key(finding.check, finding.kind, status)
 
     def _gap(self, finding: Finding, trace: Trace) -> Gap | None:
@@ -104,13 +99,11 @@ class Diagnosis:
     def _of_failures(self, key: _Key, group: list[tuple[ScenarioResult, Finding]]) -> Cause:
         lead, finding = next((pair for pair in group if pair[1].check == key.topic), group[0])
         gap = self._gap(finding, self.evidence.traces.get(lead.id, Trace()))
-        if key.topic == "retries" and finding.kind == "iterations" and gap != "above-ceiling":
+        if key.variant == "retries" and gap not in (None, "absent", "above-ceiling"):
             gap = "off-path"
-        fix = self._fitted(key.topic, gap, finding.fix)
+        fix = self._fitted(key.topic, gap, finding.fix, retries=key.variant == "retries")
         if len({each.check for _, each in group}) > 1:
             fix = _SAY_WHY_AND_KEEP
-        if key[:2] == ("finishes", "tool-error"):
-            fix = _LET_SIGNALS_PASS
         return self._cause(
             key,
             check=finding.check,
@@ -137,7 +130,7 @@ class Diagnosis:
 
     def _cause(self, key: _Key, **fields: Any) -> Cause:
         layer, own = _layer(key.topic), self.started.fixes
-        option = own.get(key.variant) or own.get(layer or key.topic, "")
+        option = own.get(key.variant) or own.get(key.topic, "")
         mended = key.topic in _BUDGET_MENDS or key[:2] == ("partial-output", "exception")
         return Cause.model_validate(
             {
@@ -158,7 +151,7 @@ class Diagnosis:
             self.started.framework
         )
 
-    def _fitted(self, topic: str, gap: Gap | None, usual: str) -> str:
+    def _fitted(self, topic: str, gap: Gap | None, usual: str, *, retries: bool = False) -> str:
         """The fix for a limit, which never says to add one that the loop has."""
         layer, guard = _layer(topic), self._guard(topic)
         if layer is None or layer not in _NOUNS or gap == "absent":
@@ -169,8 +162,8 @@ class Diagnosis:
         if not (limit := guard.limit or guard.bound):
             return usual
         it = f"the {noun} of {amount(layer, limit, guard.unit)}"
-        if topic == "retries":
-            return f"{it} misses this path: {usual}" if gap == "off-path" else usual
+        if retries and gap == "off-path":
+            return f"{it} is not on the path of retries: count every attempt against it"
         when = f"when {guard.path}" if guard.path and gap == guard.gap else "on this path"
         return {
             "above-ceiling": f"lower {it}, or raise {_CEILINGS[layer]} if you mean to allow it",
@@ -196,9 +189,7 @@ class Diagnosis:
 
 
 def _layer(topic: str) -> Layer | None:
-    return next((layer for layer in LAYERS if layer == topic), None) or (
-        "iterations" if topic == "retries" else None
-    )
+    return next((layer for layer in LAYERS if layer == topic), None)
 
 
 def _rank(topic: str) -> int:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from loopsim.contract import ToolKind
 from loopsim.options import Options
 from loopsim.scenario.schema import Scenario
-from loopsim.trace import Started, Trace
+from loopsim.secrets import redact
+from loopsim.trace import DIRECT_API, Started, Trace
 from loopsim.units import counted
 from loopsim.verdict.baseline import Baseline, catalogue_digest, held_against
 from loopsim.verdict.causes import Diagnosis
@@ -61,7 +62,8 @@ class Findings:
         self.guards = dict.fromkeys(LAYERS[:4], GuardResult(fired=None, summary="not measured"))
 
     def report(self, heading: Heading, baseline: Baseline | None = None) -> Report:
-        scenarios, guards, notes = self.scenarios, self.guards, [*self.notes, *self._own_notes()]
+        scenarios, guards = list(map(_without_secrets, self.scenarios)), self.guards
+        notes = list(map(redact, [*self.notes, *self._own_notes()]))
         asked_for = {scenario.id: scenario for scenario in self.asked_for}
         weights = {id: _complexity(scenario) for id, scenario in asked_for.items()}
         judged = [result.id for result in scenarios if result.verdict != "error"]
@@ -77,7 +79,7 @@ class Findings:
             notes += more
         starts = (trace.started for trace in self.traces.values())
         started = next((each for each in starts if each.framework), Started())
-        can_paste = not heading.is_command
+        can_paste = not heading.is_command and DIRECT_API not in self.loop.apis
         diagnosis = Diagnosis(Evidence(guards, traces, asked_for), self.options, started, can_paste)
         causes = diagnosis.causes(sorted(scenarios, key=lambda r: weights.get(r.id, 0)), worst)
         return Report(
@@ -126,6 +128,15 @@ class Findings:
         if self.options.max_dollars and not self.is_whole:
             notes.append("max-dollars is checked only when the whole catalogue is played")
         return notes
+
+
+def _without_secrets(result: ScenarioResult) -> ScenarioResult:
+    """These quote what the agent said or raised."""
+    findings = [
+        finding.model_copy(update={"detail": redact(finding.detail), "fix": redact(finding.fix)})
+        for finding in result.findings
+    ]
+    return result.model_copy(update={"findings": findings, "reason": redact(result.reason)})
 
 
 def _complexity(scenario: Scenario) -> int:

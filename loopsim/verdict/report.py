@@ -110,6 +110,7 @@ class WorstCase(_Model):
     dollars: float | None = None
     unknown: list[str] = Field(default_factory=list)
     how: dict[str, str] = Field(default_factory=dict)  # each figure's derivation, in words
+    prices: list[float] = Field(default_factory=list)  # of a million tokens in, and out
     price_assumed: bool = False
     max_dollars: float | None = None
     known: bool = False  # it was over `max_dollars` in the baseline too

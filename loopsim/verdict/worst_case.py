@@ -98,6 +98,7 @@ class Evidence:
             | {
                 "unknown": [name for name, value in values.items() if math.isnan(value)],
                 "how": {name: figure.how for name, figure in figures.items()},
+                "prices": [round(1e6 * rate, 6) for rate in call.rates],
                 "price_assumed": prices.price(Usage(1), call.model) is None,
                 "max_dollars": max_dollars,
             }
@@ -107,8 +108,8 @@ class Evidence:
         guard = self.guards.get(layer)
         if guard is None or guard.unknown:
             return Figure(math.nan, f"the {noun} could not be measured")
-        if guard.gap == "multiplied" and guard.bound:
-            return Figure(guard.bound, "limits that multiply")
+        if guard.path and guard.bound:
+            return Figure(guard.bound, f"how far it runs when {guard.path}")
         if guard.fired and guard.limit and guard.gap in (None, "above-ceiling"):
             return Figure(guard.limit, f"the {noun} of {amount(layer, guard.limit, guard.unit)}")
         if guard.fired is None and guard.bound:
