@@ -1,53 +1,45 @@
-"""Runs the rows in rows.toml, saves each under saved/, and writes docs/results.md from them."""
+"""Measures the rows in rows.toml, one at a time, and rewrites each in docs/results.md."""
 
 import argparse
+import re
 import subprocess
 import sys
-import time
-from fnmatch import fnmatch
+import tomllib
+from pathlib import Path
 
-from rows import LISTED, ROOT, ROWS
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+PAGE = ROOT / "docs/results.md"
 
-from loopsim.cli.output import write_file
+
+def rows(applications):
+    listed = tomllib.loads((HERE / "rows.toml").read_text(encoding="utf-8"))
+    for key, row in listed["frameworks"].items():
+        environment = ROOT / row.get("environment", ".venv-frameworks")
+        yield key, row, environment, ROOT / f"examples/frameworks/{key}_agent.py:default"
+    for key, row in listed["applications"].items() if applications else ():
+        yield key, row, applications.absolute() / key, HERE / "applications" / row["target"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help="only these, such as crewai.default or '*.hunt'")
-    parser.add_argument("--render", action="store_true", help="run nothing: use the saved rows")
-    parser.add_argument("--check", action="store_true", help="write nothing: exit 1 on a change")
-    parser.add_argument("--no-setup", action="store_true", help="use the environments as they are")
+    parser.add_argument("keys", nargs="*", help="only these rows, such as crewai")
+    parser.add_argument("--applications", type=Path, help="a folder with an environment for each")
     asked = parser.parse_args()
-    for pattern in asked.rows:
-        if not any(fnmatch(row.id, pattern) for row in ROWS):
-            parser.error(f"no row matches {pattern}. The rows: {', '.join(r.id for r in ROWS)}")
-    patterns = [] if asked.render else asked.rows or ["*"]
-    chosen = [row for row in ROWS if any(fnmatch(row.id, pattern) for pattern in patterns)]
-    for folder in [] if asked.no_setup else dict.fromkeys(row.environment for row in chosen):
-        arguments = LISTED["environments"][folder].split()
-        subprocess.run([ROOT / "scripts/setup", folder, *arguments], check=False)
-
-    changed = []
-
-    def save(file, text):
-        same = file.exists() and file.read_text(encoding="utf-8") == text
-        if not same:
-            changed.append(file)
-            if not asked.check:
-                write_file(file, text)
-        return "same" if same else "changed"
-
-    for row in chosen:
-        started = time.monotonic()
-        print(f"{row.id:<40}{save(row.file, row.run()):<9}", end="")
-        print(f"{time.monotonic() - started:4.0f} s", flush=True)
-
-    from page import page
-
-    print(f"{'docs/results.md':<40}{save(ROOT / 'docs/results.md', page())}")
-    if lacking := [row.id for row in ROWS if "problem" in row.saved()[0]]:
-        print(f"No result for: {', '.join(lacking)}", file=sys.stderr)
-    return 1 if asked.check and changed else 2 if lacking else 0
+    failed = []
+    for key, row, environment, target in rows(asked.applications):
+        if asked.keys and key not in asked.keys:
+            continue
+        command = [environment / "bin/python", HERE / "measure.py", target.name, row["package"]]
+        done = subprocess.run(command, cwd=target.parent, stdout=subprocess.PIPE, encoding="utf-8")
+        if done.returncode:
+            failed.append(key)
+            continue
+        start = f"| {row['title']} |"
+        print(line := f"{start} {done.stdout.strip()} |", flush=True)
+        before, after = re.split(f"(?m)^{re.escape(start)}.*", PAGE.read_text(encoding="utf-8"))
+        PAGE.write_text(before + line + after, encoding="utf-8")
+    return f"Not measured: {', '.join(failed)}" if failed else 0
 
 
 if __name__ == "__main__":

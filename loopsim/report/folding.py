@@ -17,6 +17,7 @@ _WORLDS = {
     "python": "sealed only inside Python",
     "none": "not sealed",
 }
+_NAMES_SHOWN = 3
 _FIGURES = {"model_calls": "calls", "seconds": "time", "dollars": "cost"}
 
 
@@ -43,15 +44,22 @@ def seen_when(report: Report, cause: Cause) -> str:
     return "; ".join(filter(None, [lead.title, *details]))
 
 
-def worst_case(worst: WorstCase) -> str:
+def figures(worst: WorstCase) -> dict[str, str]:
     parts = {
         "model_calls": worst.model_calls is not None and counted(worst.model_calls, "model call"),
         "seconds": worst.seconds is not None and duration(worst.seconds),
         "dollars": worst.dollars is not None and money(worst.dollars),
     }
-    return ", ".join(
-        text or f"{'unknown' if name in worst.unknown else 'unbounded'} {_FIGURES[name]}"
+    return {
+        name: text or ("unknown" if name in worst.unknown else "unbounded")
         for name, text in parts.items()
+    }
+
+
+def worst_case(worst: WorstCase) -> str:
+    return ", ".join(
+        text if getattr(worst, name) is not None else f"{text} {_FIGURES[name]}"
+        for name, text in figures(worst).items()
     )
 
 
@@ -81,7 +89,8 @@ def headline(report: Report) -> str:
     """What was run, what sealed it, and which tools really ran."""
     loop, kinds = report.loop, list(report.loop.tools.values())
     if loop.tools_run:
-        how = f"really ran: {', '.join(loop.tools_run)}"
+        how = f"own code ran: {', '.join(loop.tools_run[:_NAMES_SHOWN])}"
+        how += f" and {more} more" if (more := len(loop.tools_run[_NAMES_SHOWN:])) else ""
     elif set(kinds) == {"fake"}:
         how = "all faked"
     else:

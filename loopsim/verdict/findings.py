@@ -112,7 +112,8 @@ class Findings:
         }
         called = {name for trace in traces for call in trace.model_calls for name in call.tools}
         world = next(filter(None, (trace.world for trace in traces)), None)
-        return self.loop.model_copy(update={"tools_run": sorted(own_code & called), "world": world})
+        ran = sorted({*self.loop.tools_run, *own_code & called})
+        return self.loop.model_copy(update={"tools_run": ran, "world": world})
 
     def _own_notes(self) -> list[str]:
         errors = {result.id for result in self.scenarios if result.verdict == "error"}

@@ -90,6 +90,8 @@ class Evidence:
         replies = self._replies()
         calls = self._calls(replies)
         tokens, dollars = self._spend(replies, call)
+        if calls.value > replies.value:
+            calls = calls._replace(how=f"{calls.how}; failed calls are not billed")
         figures = {"model_calls": calls, "seconds": self._seconds(calls), "dollars": dollars}
         values = {name: figure.value for name, figure in figures.items()} | {"tokens": tokens}
         places = {"seconds": 1, "dollars": 4}
@@ -168,10 +170,12 @@ class Evidence:
         """Tokens and dollars: what the cap allows, or what the budget does if that is less."""
         is_listed = prices.price(Usage(1), call.model) is not None
         rates = "${:,.4g} in and ${:,.4g} out a million".format(*(1e6 * r for r in call.rates))
-        at = f"at {rates} ({call.model})"
+        at = f"at {call.model}'s {rates}"
         if not is_listed:
             at = f"assuming {rates}, since {call.model or 'the model'} has no known price"
-        full = f"{counted(replies.value, 'call')} of {call.usage.total:,} tokens, a full window"
+        full = (
+            f"{counted(replies.value, 'billed call')} of {call.usage.total:,} tokens, a full window"
+        )
         by_cap = replies.value * call.usage.total, replies.value * call.dollars
         budget = self._budget(call, is_listed=is_listed)
         if not math.isfinite(budget.value):
