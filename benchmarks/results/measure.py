@@ -8,7 +8,7 @@ from loopsim.config import Plan
 from loopsim.report.folding import figures
 from loopsim.suite.options import chosen_scenarios
 from loopsim.units import amount
-from loopsim.verdict.worst_case import Evidence
+from loopsim.verdict.worst_case import OUTAGE, Evidence
 
 # The probes find the limits. These show the retries and hangs that can get past them.
 SCENARIOS = ["unbounded-retry/server-error", "errors-between-successes", "hung-tool", "hung-model"]
@@ -23,7 +23,7 @@ def cell(layer, guard):
 
 def measure(target, package):
     plan = Plan.of(target, {"k": SCENARIOS, "jobs": 1})
-    scenarios = {scenario.id: scenario for scenario in chosen_scenarios(plan.options)}
+    scenarios = {scenario.id: scenario for scenario in (*chosen_scenarios(plan.options), OUTAGE)}
     with open_session(plan) as start:
         session = start()
         if not session.drivable:

@@ -109,6 +109,8 @@ def _print_causes(screen: _Screen, report: Report, *, verbose: bool) -> None:
     causes = folding.causes(report, "fail", "new", *(["known"] if verbose else []))
     for number, cause in enumerate(causes):
         in_full = verbose or (number < _IN_FULL and cause.status == "fail")
+        if not (in_full or cause.scenarios or cause.layer is None):
+            continue  # the guard table has said it
         if verbose or number == 0:
             screen.line()
         name = _and_more(cause.scenarios) if cause.scenarios else f"guard/{cause.id}"
@@ -119,8 +121,10 @@ def _print_causes(screen: _Screen, report: Report, *, verbose: bool) -> None:
             _print_cause(screen, report, cause, verbose=verbose)
     if mended := [cause for cause in causes if cause.code]:
         screen.line()
-        names = ", ".join(dict.fromkeys(cause.id.partition("/")[0] for cause in mended))
-        screen.detail(f"To mend {names}, put this above the function of one run:", label="")
+        which = "this" if len(causes) == 1 else f"{len(mended)} of these"
+        screen.line(
+            (f"To mend {which}, put these lines above the function that makes one run:", "")
+        )
         for line in mended[0].code.splitlines():
             screen.line((line, "cyan"))
 
@@ -134,6 +138,7 @@ def _print_cause(screen: _Screen, report: Report, cause: Cause, *, verbose: bool
     if lead and verbose and cause.check == "stops":
         screen.detail(f"by then: {folding.spent(report, lead)}")
     screen.detail(f"fix: {cause.fix}" if cause.fix else "")
+    screen.detail("or paste the lines below" if verbose and cause.code else "")
     screen.detail(f"in {report.loop.framework}: {cause.own_option}" if cause.own_option else "")
     if lead and verbose:
         others = ", ".join(cause.scenarios[1:])

@@ -14,6 +14,7 @@ from loopsim.suite.probes import ProbeFailed
 from loopsim.suite.session import Session
 from loopsim.verdict.findings import Findings
 from loopsim.verdict.report import GuardResult, Layer
+from loopsim.verdict.worst_case import OUTAGE
 
 # Done, in all, and what has just finished: a name, or the guards once the last of them is known.
 OnProgress = Callable[[int, int, str | Mapping[Layer, GuardResult]], None]
@@ -47,6 +48,7 @@ def run_suite(
             longest_first = sorted(scenarios, key=size, reverse=True)
             playing = {each.id: pool.submit(session.play, each) for each in longest_first}
             tasks |= {playing[scenario.id]: scenario for scenario in scenarios}
+            tasks |= {pool.submit(session.play, OUTAGE): OUTAGE} if layers else {}
         elif with_probes:
             found.leave_guards_unmeasured()
         for done, future in enumerate(as_completed(tasks), 1):
@@ -65,7 +67,10 @@ def run_suite(
     for future, task in sorted(tasks.items(), key=lambda pair: isinstance(pair[1], str)):
         if not future.done() or future.cancelled():
             continue
-        if isinstance(task, Scenario):
+        if task is OUTAGE:
+            result, trace = future.result()
+            found.outage = None if result.verdict == "error" else trace
+        elif isinstance(task, Scenario):
             found.add(*future.result())
         elif isinstance(problem := future.exception(), ProbeFailed):
             found.add_failed_probe(task, str(problem))

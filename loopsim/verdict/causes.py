@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from loopsim.options import Options
 from loopsim.trace import Started, Trace
 from loopsim.units import amount, money
+from loopsim.verdict.checks.stops import FIXES
 from loopsim.verdict.report import (
     LAYERS,
     Cause,
@@ -56,9 +57,12 @@ class Diagnosis:
     def causes(self, results: Sequence[ScenarioResult], worst: WorstCase | None) -> list[Cause]:
         """`results` come simplest first, and the causes worst first."""
         groups: dict[_Key, list[tuple[ScenarioResult, Finding]]] = defaultdict(list)
-        for result in results:
-            for finding in result.findings:
-                groups[self._key(result, finding)].append((result, finding))
+        failures = [(result, finding) for result in results for finding in result.findings]
+        keys = [self._key(*failure) for failure in failures]
+        for key, failure in zip(keys, failures, strict=True):
+            silent_stop = _Key("honest-stop", "", key.status)  # one return statement mends both
+            is_both = key[:2] == ("partial-output", "") and silent_stop in keys
+            groups[silent_stop if is_both else key].append(failure)
         found = [(key, self._of_failures(key, group)) for key, group in groups.items()]
         shown = {key.topic for key in groups if key.status == "fail"}
         for key, cause in self._of_guards(worst):
@@ -75,9 +79,6 @@ class Diagnosis:
                 return _Key("iterations", "retries", status)
             gap = self._gap(finding, trace)
             return _Key(finding.kind or "stops", "" if gap == "absent" else gap or "", status)
-        plain = {each.check for each in result.findings if not each.kind}
-        if finding.check == "partial-output" and plain >= {"partial-output", "honest-stop"}:
-            return _Key("honest-stop", "", status)  # one return statement mends both
         return _Key(finding.check, finding.kind, status)
 
     def _gap(self, finding: Finding, trace: Trace) -> Gap | None:
@@ -154,8 +155,10 @@ class Diagnosis:
     def _fitted(self, topic: str, gap: Gap | None, usual: str, *, retries: bool = False) -> str:
         """The fix for a limit, which never says to add one that the loop has."""
         layer, guard = _layer(topic), self._guard(topic)
-        if layer is None or layer not in _NOUNS or gap == "absent":
+        if layer is None or layer not in _NOUNS:
             return usual
+        if gap == "absent":
+            return usual if retries else FIXES[layer]
         noun = _NOUNS[layer]
         if guard is None or guard.unknown:
             return f"no {noun} held here: {usual}"

@@ -24,7 +24,7 @@ from loopsim.verdict.report import (
     Report,
     ScenarioResult,
 )
-from loopsim.verdict.worst_case import Evidence
+from loopsim.verdict.worst_case import OUTAGE, Evidence
 
 _REFUSALS_NOTED = 5
 
@@ -41,6 +41,7 @@ class Findings:
     options: Options = field(default_factory=Options)
     asked_for: Sequence[Scenario] = ()
     is_whole: bool = False  # every probe and the whole catalogue were asked for
+    outage: Trace | None = None
 
     @classmethod
     def of_error(cls, why: str) -> Findings:
@@ -71,7 +72,9 @@ class Findings:
         traces = {id: self.traces[id] for id in ids}
         worst = None
         if self.is_whole and not self.interrupted:
-            worst = Evidence(guards, traces, asked_for).worst_case(self.options.max_dollars)
+            seen = traces | ({OUTAGE.id: self.outage} if self.outage else {})
+            evidence = Evidence(guards, seen, asked_for | {OUTAGE.id: OUTAGE})
+            worst = evidence.worst_case(self.options.max_dollars)
         if baseline:
             scenarios, guards, worst, more = held_against(
                 baseline, heading, scenarios, guards, worst, stalled=self.stalled

@@ -13,13 +13,22 @@ from typing import NamedTuple
 
 from loopsim import prices
 from loopsim.messages import Usage
-from loopsim.scenario.schema import Scenario
+from loopsim.scenario.schema import Scenario, Step
 from loopsim.trace import Trace
 from loopsim.units import amount, counted
 from loopsim.verdict.report import GuardResult, Layer, Unit, WorstCase
 
 _LONGEST_REPLY = 128_000  # tokens, where a request sets no limit
 _PROBE_ERROR = 1.1  # a budget is only bracketed
+
+
+# Beside the catalogue's outages, which follow some work, it shows what a limit on retries counts.
+OUTAGE = Scenario.model_construct(
+    version=1,
+    id="probe/outage",
+    title="every request fails, from the first",
+    cycle=(Step.model_construct(do="error"),),
+)
 
 
 class Figure(NamedTuple):
@@ -143,6 +152,9 @@ class Evidence:
                     return Figure(math.nan, f"retries outlasted a ceiling, short of {replies.how}")
                 return self._passed(id, "cap")
         most = max((len(trace.model_calls) for trace in self.traces.values()), default=0)
+        longest = {answered(t) > 0 for t in self._ended if len(t.model_calls) == most}
+        if most > replies.value and longest == {True, False}:  # with or without work before it
+            return Figure(most, f"a limit of {most:,} that counts retries, beside {replies.how}")
         # Above the ceiling no run can show that retries are counted.
         unseen = (cap := self.guards.get("iterations")) and cap.gap == "above-ceiling"
         if self._tries > 1 and math.isfinite(replies.value) and (most > replies.value or unseen):
@@ -169,13 +181,13 @@ class Evidence:
     def _spend(self, replies: Figure, call: FullCall) -> tuple[float, Figure]:
         """Tokens and dollars: what the cap allows, or what the budget does if that is less."""
         is_listed = prices.price(Usage(1), call.model) is not None
-        rates = "${:,.4g} in and ${:,.4g} out a million".format(*(1e6 * r for r in call.rates))
+        rates = "${:,.4g} in and ${:,.4g} out a million tokens".format(
+            *(1e6 * r for r in call.rates)
+        )
         at = f"at {call.model}'s {rates}"
         if not is_listed:
             at = f"assuming {rates}, since {call.model or 'the model'} has no known price"
-        full = (
-            f"{counted(replies.value, 'billed call')} of {call.usage.total:,} tokens, a full window"
-        )
+        full = f"{counted(replies.value, 'full window')} of {call.usage.total:,} tokens"
         by_cap = replies.value * call.usage.total, replies.value * call.dollars
         budget = self._budget(call, is_listed=is_listed)
         if not math.isfinite(budget.value):
@@ -196,12 +208,13 @@ class Evidence:
             taken_in = taken_in if unit == "output-tokens" else min(taken_in, room)
             tokens = taken_in + given_out
             dollars = taken_in * call.rates[0] + given_out * call.rates[1]
+        derived = dollars
         tokens = max([tokens, *(trace.tokens for trace in self._ended)])
         if is_listed or unit != "dollars":
             dollars = max([dollars, *(_cost(trace, call.model) for trace in self._ended)])
         if dollars == math.inf:
             return tokens, Figure(dollars, f"{budget.how} leaves the other tokens unlimited")
-        how = f"{budget.how}, or the dearest run seen if that is more"
+        how = f"the dearest run seen, past {budget.how}" if dollars > derived else budget.how
         if dollars >= by_cap[1]:
             dollars, how = by_cap[1], full
         elif unit == "dollars":

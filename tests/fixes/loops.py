@@ -1,7 +1,6 @@
 """A small loop over plain HTTP, with an argument for each way to go wrong."""
 
 import json
-import os
 import time
 
 import httpx2
@@ -23,7 +22,7 @@ def ask(messages, model, tries):
         "messages": messages,
         "tools": [{"type": "function", "function": SEARCH}],
     }
-    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    url = "https://model.invalid/v1/chat/completions"
     for _ in range(tries or 10**9):
         if (response := client.post(url, json=body)).status_code < 500:
             break

@@ -33,7 +33,7 @@ def test_the_lines_to_paste_mend_each_cause_that_offers_them(loop):
 @pytest.mark.parametrize(
     ("guard", "words"),
     [
-        ({"fired": False, "gap": "absent"}, "add a cap"),
+        ({"fired": False, "gap": "absent"}, "against one cap"),
         ({"fired": True, "limit": 200, "gap": "above-ceiling"}, "lower the cap of 200 model calls"),
         ({"fired": False, "limit": 9, "gap": "off-path", "path": "it rains"}, "hold when it rains"),
         ({"fired": False, "limit": 9, "gap": "restarts"}, "cap of 9 model calls restarts"),
@@ -48,7 +48,7 @@ def test_only_a_loop_with_no_cap_is_told_to_add_one(guard, words):
     (cause,) = report.causes
     for fix in (cause.fix, report[ENDLESS].findings[0].fix, report.guards["iterations"].fix):
         assert words in fix
-        assert ("add a cap" in fix) == (guard["gap"] == "absent")
+        assert "add a cap" not in fix
 
 
 def test_langgraphs_own_fix_for_a_tools_error_keeps_its_approval_step():

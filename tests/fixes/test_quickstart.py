@@ -23,5 +23,6 @@ def test_the_report_fits_one_screen_and_its_fixes_turn_it_green(tmp_path):
 
     mended = EXAMPLES / "quickstart/mended_agent.py"
     assert set(worst["code"].splitlines()) <= set(mended.read_text().splitlines())
-    done = cli("run", f"{mended}:run", "--max-dollars", 5)
+    done = cli("run", f"{mended}:run", "--max-dollars", 2)
     assert done.returncode == 0, done.stdout
+    assert "Worst case of one run: 50 model calls" in done.stdout
