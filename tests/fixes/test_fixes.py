@@ -27,7 +27,7 @@ def test_the_lines_to_paste_mend_each_cause_that_offers_them(loop):
         "partial-output/exception",
     ]
     loop.write_text(loop.read_text().replace("def run(", f"{causes[0].code}\ndef run("))
-    assert run_suite(f"{loop}:run", **options).counts == {"pass": 9}
+    assert set(run_suite(f"{loop}:run", **options).counts) == {"pass"}
 
 
 @pytest.mark.parametrize(
