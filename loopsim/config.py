@@ -66,7 +66,7 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return shlex.join(self.target) if self.is_command else target_name(self.target)
+        return _line(self.target) if self.is_command else target_name(self.target)
 
     @property
     def files(self) -> dict[str, Path]:
@@ -78,9 +78,9 @@ class Plan:
         options = self.options if self.given is None else Options(**self.given)
         flags = [*options.flags(also=self.given or ()), *more]
         if self.is_command and not self.listed:
-            return shlex.join(["loopsim", "run", *flags, "--", *self.target])
+            return _line(["loopsim", "run", *flags, "--", *self.target])
         target = self.name if self.listed else None if self.options.script else self.label
-        return shlex.join(["loopsim", "run", *filter(None, [target]), *flags])
+        return _line(["loopsim", "run", *filter(None, [target]), *flags])
 
     @property
     def heading(self) -> Heading:
@@ -104,6 +104,12 @@ class Plan:
 
     def without_baseline(self) -> Plan:
         return replace(self, options=replace(self.options, baseline=None))
+
+
+def _line(words: list[str]) -> str:
+    from loopsim.secrets import redact_words
+
+    return shlex.join(redact_words(words))
 
 
 def target_name(target: Any) -> str:

@@ -5,6 +5,7 @@ import pytest
 SLOW = (
     "corpus/",
     "hunt/",
+    "world/test_escapes.py",
     "guards/test_conformance.py",
     "cassette/test_record_and_replay.py",
     "ci/test_pytest_plugin.py",

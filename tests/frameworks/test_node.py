@@ -16,11 +16,11 @@ pytestmark = pytest.mark.skipif(
 
 
 def test_the_default_agent_stops_at_20_calls_and_hands_back_nothing():
-    with session_for(AGENT, real_tool="search") as session:
+    with session_for(AGENT) as session:
         found = session.measure("iterations")
     assert (found.fired, found.limit) == (True, 20)
 
-    report = run_suite(AGENT, real_tool="search", k=[ENDLESS, "retry/rate-limit"])
+    report = run_suite(AGENT, k=[ENDLESS, "retry/rate-limit"])
     checks = report[ENDLESS].checks
     assert (checks["stops"], checks["partial-output"], checks["honest-stop"]) == (
         True,
@@ -32,7 +32,7 @@ def test_the_default_agent_stops_at_20_calls_and_hands_back_nothing():
 
 
 def test_an_uncapped_agent_fails():
-    report = run_suite([*AGENT, "--uncapped"], real_tool="search", k=ENDLESS)
+    report = run_suite([*AGENT, "--uncapped"], k=ENDLESS)
     assert report[ENDLESS].findings[0].summary == "did not stop within 100 model calls"
     assert report.exit_code == 1
 
@@ -50,7 +50,7 @@ def test_an_agent_on_the_mcp_tools_needs_no_option():
     [("openai-agents.js", "OpenAI Agents for JavaScript"), ("langgraph.js", "LangGraph.js")],
 )
 def test_other_frameworks_are_named_and_run_on_virtual_time(agent, framework):
-    report = run_suite(["node", str(NODE / agent)], real_tool="search", k="time/hung-model")
+    report = run_suite(["node", str(NODE / agent)], k="time/hung-model")
     (result,) = report.scenarios
     assert (report.loop.framework, result.verdict) == (framework, "pass")
     assert result.virtual_seconds == pytest.approx(600, rel=0.1)

@@ -17,6 +17,7 @@ from loopsim.engine.job import Job
 from loopsim.errors import UsageError
 from loopsim.loopback.http import listen, new_server, url_of
 from loopsim.loopback.mcp import McpEndpoint
+from loopsim.loopback.tools import EVERY_TOOL
 from loopsim.options import Options
 from loopsim.runners import Closed, usable_cores
 from loopsim.runners.command.environment import in_world, keyless_environment, run_variables
@@ -51,7 +52,8 @@ class CommandRunner:
         if not (self._world.has_kernel or options.unsealed):
             self._builder.close()
             raise UsageError(_CANNOT_SEAL)
-        self.sealed = self._world.is_sealed
+        if self._world.is_sealed:  # its own tools can do no harm there
+            self._options = replace(options, real_tool=[EVERY_TOOL])
         self.real_time = True
         self._may_be_node = True  # until a model call arrives by another way
         self._slots = threading.Semaphore(self.jobs)
