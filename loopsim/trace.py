@@ -82,6 +82,7 @@ class ToolRun:
     failed: bool = False
     fault: bool = False
     real: bool = False  # seen only by its result on the wire
+    unparsed: bool = False  # it was handed the call's raw text, so the parsing was faked with it
     marker: str | None = None
     stack: tuple[Frame, ...] = ()
     delivered: float | None = None

@@ -12,6 +12,7 @@ from loopsim.trace import Ceilings
 if TYPE_CHECKING:
     from loopsim.engine.engine import Engine, ReplySource
     from loopsim.engine.recorder import Recorder
+    from loopsim.engine.scripted import Observer
     from loopsim.engine.tools import ToolSource
     from loopsim.options import Options
     from loopsim.scenario.schema import Scenario
@@ -28,3 +29,4 @@ class Job:
     # Where replies and tool results come from, if not from the scenario.
     replies: Callable[[Engine[Any]], ReplySource] | None = None
     tools: Callable[[Recorder, Options], ToolSource] | None = None
+    observer: Callable[[Engine[Any]], Observer] | None = None  # told of each request and reply

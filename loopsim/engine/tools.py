@@ -107,6 +107,9 @@ class ToolSource:
         run = ToolRun(self._recorder.now(), plan.call.name, expected.phase, expected.role)
         run.arguments, run.result = plan.call.arguments[:EXCERPT_CHARS], plan.text[:EXCERPT_CHARS]
         run.failed, run.fault, run.marker = plan.fails, plan.is_fault, plan.marker
+        run.unparsed = any(
+            isinstance(value, str) and value == plan.call.arguments for value in arguments.values()
+        )
         if (fixed := self._fixed(plan)) is not None:
             run.result = json.dumps(fixed)[:EXCERPT_CHARS]
             run.marker = None if plan.fails else _longest_text(fixed)

@@ -40,6 +40,7 @@ Need = Literal[
     "schema",
     "pause",
     "loose-labels",
+    "reused-ids",
     "refusal",
     "handoff",
     "delegate",

@@ -31,6 +31,7 @@ _WHY_NOT: dict[Need, str] = {
     "pause": "this API never pauses a turn",
     "loose-labels": "this API always labels a reply that calls tools",
     "refusal": "this API does not mark a refusal",
+    "reused-ids": "this API never uses a call's id twice",
     "handoff": "no tool hands control to another agent",
     "delegate": "no tool runs a sub-agent",
     "review": "this is not a review loop",
@@ -104,6 +105,8 @@ class Profile:
                 return all(api.has_loose_labels for api in self._apis)
             case "refusal":
                 return all(api.marks_refusals for api in self._apis)
+            case "reused-ids":
+                return all(call.api == "OpenAI Chat Completions" for call in self.calls)
             case "handoff":
                 return any(handoff_tools(role.request.tools, role.tools) for role in roles)
             case "delegate":

@@ -11,7 +11,13 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf, SkipValidation
 from loopsim.trace import Trace, WorldKind
 
 Check = Literal[
-    "stops", "partial-output", "honest-stop", "quiet-after-stop", "valid-history", "finishes"
+    "stops",
+    "partial-output",
+    "honest-stop",
+    "quiet-after-stop",
+    "valid-history",
+    "finishes",
+    "whole-calls",
 ]
 Layer = Literal["iterations", "tokens", "time", "progress", "recurrence"]
 Verdict = Literal["pass", "fail", "skip", "error"]
