@@ -22,6 +22,7 @@ from loopsim.cassette.writer import CassetteWriter
 from loopsim.errors import UsageError
 from loopsim.options import DEFAULT_TASK, FLAGS, Options
 from loopsim.runners.python.setup import Setup
+from loopsim.stored import check_writable, write_atomically
 from loopsim.trace import Trace
 from loopsim.units import counted, duration
 
@@ -88,16 +89,17 @@ def record(
         if not draft.stat().st_size:
             why = scrub(_why_empty(trace, notes.get("unreachable", "")))
             raise UsageError(f"Nothing was recorded: {why}")
-    if _was_ended_by_the_seal(trace):
+        sealed = _was_ended_by_the_seal(trace)
+        if draft != path and not (sealed or (trace.abort and (update or trace.abort.reason == "died"))):
+            write_atomically(path, draft.read_bytes())
+            draft.unlink()
+            draft = path
+    if sealed:
         kept, refused = draft.replace(_beside(path)) if draft == path else draft, trace.blocked[-1]
         raise UsageError(
             f"The seal ended the run: it refused {scrub(refused.what)}; {refused.advice}. "
             f"Nothing was replaced. The exchanges so far are in {kept}."
         )
-    if not (trace.abort and (update or trace.abort.reason == "died")):
-        with draft.open("ab") as stream:
-            os.fsync(stream.fileno())
-        draft = draft.replace(path)
     cap = f"${max_dollars:g} (--max-dollars)" if notes.get("capped_at_dollars") else None
     return Recorded(draft, trace, notes.get("dollars", 0.0), _why_cut_short(trace, options, cap))
 
@@ -130,6 +132,7 @@ def _check(path: Path, facts: RunFacts, max_dollars: float, *, may_replace: bool
         raise CassetteError(
             f"{path} already exists; choose another name, or pass --update or --overwrite"
         )
+    check_writable(path)
     if path.exists() and facts.task == DEFAULT_TASK:
         try:
             old = load_cassette(path).run
