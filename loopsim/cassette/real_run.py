@@ -67,7 +67,7 @@ def record(
     """
     options, target, path = options or Options(), as_target(target), Path(file).resolve()
     if update:
-        stored = stored_options(path)
+        stored, synthetic = stored_options(path), synthetic or load_cassette(path).synthetic
         max_dollars = stored.get("max_dollars") if max_dollars is None else max_dollars
         options = with_defaults(options, stored)
     max_dollars = MAX_DOLLARS if max_dollars is None else max_dollars
@@ -90,7 +90,9 @@ def record(
             why = scrub(_why_empty(trace, notes.get("unreachable", "")))
             raise UsageError(f"Nothing was recorded: {why}")
         sealed = _was_ended_by_the_seal(trace)
-        if draft != path and not (sealed or (trace.abort and (update or trace.abort.reason == "died"))):
+        if draft != path and not (
+            sealed or (trace.abort and (update or trace.abort.reason == "died"))
+        ):
             write_atomically(path, draft.read_bytes())
             draft.unlink()
             draft = path

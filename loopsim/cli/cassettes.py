@@ -84,12 +84,12 @@ def record(
         f"{options.max_calls} calls. Tools are faked, {tools}.",
         sys.stderr,
     )
-    if update:
-        flags_used = shlex.join(replace(options, max_dollars=None).flags())
-        _say(scrubber_for(target).text(f"Its options are: {flags_used}"), sys.stderr)
     try:
         file = output.resolve()
         with chdir(plan.folder):
+            if update:
+                used = shlex.join(replace(options, max_dollars=None).flags())
+                _say(scrubber_for(target).text(f"Its options are: {used}"), sys.stderr)
             recorded = cassette.record(
                 *(file, target, options),
                 max_dollars=max_dollars,

@@ -1,6 +1,10 @@
 """A provider on loopback, for recordings to reach."""
 
 import gzip
+import select
+import socket
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -32,6 +36,9 @@ def searching(turns=2):
 class Loopback(ThreadingHTTPServer):
     """`answer(request)` gives a reply, a failure, text, `DROP` or `HANG`."""
 
+    tls = None
+    tunnels_to = None  # as a proxy, the server to which it takes every CONNECT
+
     def __init__(self, answer=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer or searching()
@@ -46,6 +53,22 @@ class Loopback(ThreadingHTTPServer):
             **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"), KEY),
         }
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def behind_tls(self, folder, host):
+        """Returns the file of its certificate."""
+        key, certificate = folder / "key.pem", folder / "certificate.pem"
+        name = f"subjectAltName={'IP' if host[0].isdigit() else 'DNS'}:{host}"
+        command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=t"
+        files = ["-keyout", key, "-out", certificate, "-addext", name]
+        subprocess.run([*command.split(), *files], check=True, capture_output=True)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate, key)
+        return certificate
+
+    def finish_request(self, request, address):
+        with suppress(ssl.SSLError):
+            connection = self.tls.wrap_socket(request, server_side=True) if self.tls else request
+            super().finish_request(connection, address)
 
     def __exit__(self, *_):
         self.closing.set()
@@ -76,6 +99,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.reply(response.status, response.headers, b"".join(p for _, p in response.body))
 
     do_GET = do_POST
+
+    def do_CONNECT(self):
+        self.server.requests.append(self.path)
+        self.send_response(200)
+        self.end_headers()
+        self.close_connection = True
+        with socket.create_connection(self.server.tunnels_to.server_address) as far:
+            ends = {far: self.connection, self.connection: far}
+            with suppress(ConnectionError):
+                while data := (end := select.select(ends, [], [])[0][0]).recv(65536):
+                    ends[end].sendall(data)
 
     def reply(self, status, headers, body):
         headers = {**headers, "set-cookie": f"session={COOKIE}; Path=/"}

@@ -1,24 +1,11 @@
 """Tool loops on each SDK. They are passed as objects, so that the SDKs are imported only once."""
 
-import asyncio
-import inspect
 import json
-import os
-import urllib.request
 
 import anthropic
 import openai
+from cassette.agents import SCHEMA, search, settled
 from google import genai
-
-SCHEMA = {"type": "object", "properties": {"q": {"type": "string"}}, "required": ["q"]}
-
-
-def search(q: str) -> dict:
-    return {"found": f"the real page about {q}", "ranks": (1, 2)}
-
-
-async def settled(value):
-    return await value if inspect.isawaitable(value) else value
 
 
 async def items(stream):
@@ -114,32 +101,3 @@ async def gemini(task, stream=False, is_async=False):
         result = str(search(**calls[0].args))
         answer = {"function_response": {"name": "search", "response": {"result": result}}}
         history += [{"role": "model", "parts": parts}, {"role": "user", "parts": [answer]}]
-
-
-def ask(messages, tools=(), timeout=30, query=""):
-    """A chat completion with no SDK, which costs a test next to nothing."""
-    declared = [{"type": "function", "function": {"name": n, "parameters": SCHEMA}} for n in tools]
-    request = urllib.request.Request(
-        f"{os.environ['OPENAI_BASE_URL']}/chat/completions{query}",
-        json.dumps({"model": "gpt-4o", "messages": messages, "tools": declared}).encode(),
-        {"authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"},
-    )
-    with urllib.request.urlopen(request, timeout=timeout) as reply:
-        return json.load(reply)["choices"][0]["message"]
-
-
-async def plain(task, tools=None, turns=1000, **options):
-    tools = tools or {"search": search}
-    history = [{"role": "user", "content": task}]
-    for _ in range(turns):
-        history.append(message := ask(history, tools, **options))
-        if not message.get("tool_calls"):
-            return message["content"], history[-2]["content"]
-        for call in message["tool_calls"]:
-            tool, arguments = tools[call["function"]["name"]], call["function"]["arguments"]
-            try:
-                result = await asyncio.wait_for(settled(tool(**json.loads(arguments))), 0.3)
-            except (LookupError, TimeoutError) as error:
-                result = error
-            history.append({"role": "tool", "tool_call_id": call["id"], "content": repr(result)})
-    return "out of turns", None

@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 import openai
 import pytest
 import vcr
-from cassette.tapes import record, recording, run_loop, script
+from cassette.tapes import record, recording, run_loop, script, served
 from wire.sdks import API_NAMES, HOST, MODES, URLS, Server, connect, post
 
 from loopsim.cassette import CassetteWriter, Scrubber, ToolResult, load_cassette
@@ -37,6 +37,15 @@ def test_requests_come_back_byte_for_byte(path, api, mode):
     assert [(e.started, e.seconds) for e in cassette.exchanges[:2]] == [(0, 0.5), (1, 0.5)]
     assert cassette.synthetic and not cassette.interrupted
     assert [file.name for file in path.parent.iterdir()] == ["tape.yaml"]
+
+
+def test_a_binary_stream_is_kept_whole_and_scrubbed(path):
+    with CassetteWriter(path, scrubber=Scrubber({"MY_TOKEN": "planted0123"})) as writer:
+        server = Server(*script(1, query="planted0123"))
+        run_loop(connect("converse", recording(writer, server)), "stream")
+    first, last = (served(exchange) for exchange in load_cassette(path).exchanges)
+    assert "__SCRUBBED__" in connect("converse", lambda _: first).ask("stream").calls[0][2]
+    assert connect("converse", lambda _: last).ask("stream").text == "Done: naïve 日本語."
 
 
 def test_tool_results_are_kept_in_order(path):
