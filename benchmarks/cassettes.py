@@ -1,4 +1,4 @@
-"""Strict replay against a bare mock transport and vcrpy, and the size of a cassette.
+"""Strict replay against a bare mock transport and vcrpy, recording, and the size of a cassette.
 
 Run it as `python benchmarks/cassettes.py`. Times are the CPU time of the agent's loop through the
 openai SDK, plus that of loading the cassette, each the least of several runs.
@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx2
 import openai
 
-TURNS, RUNS = 200, 3
+TURNS, RUNS = 200, 5
 SCHEMA = {"type": "object", "properties": {"q": {"type": "string"}}}
 TOOLS = [{"type": "function", "function": {"name": "search", "parameters": SCHEMA}}]
 RESULT = "A page of results. " * 8
@@ -82,6 +82,10 @@ def bare(task, _):
     return agent(task, http_client=httpx2.Client(transport=mock))
 
 
+def unrecorded(task, _):
+    return agent(task)
+
+
 def with_vcrpy(task, file):
     import vcr
 
@@ -126,10 +130,18 @@ def long_cassette(file, turns):
 
 def compare(task, folder):
     from loopsim.cassette import record
-    from loopsim.suite.options import Options
+    from loopsim.options import Options
 
     ours, theirs = folder / f"{task}.yaml", folder / f"{task}-vcrpy.yaml"
-    record(ours, f"{__file__}:agent", Options(task=task, max_calls=TURNS, real_tool="search"))
+    options = Options(task=task, max_calls=TURNS, real_tool="search")
+    rounds = [
+        (
+            in_a_fresh_process(unrecorded, task),
+            record(ours, f"{__file__}:agent", options, overwrite=True).trace.ending.value,
+        )
+        for _ in range(2)
+    ]
+    direct, recorded = map(min, zip(*rounds, strict=True))
     in_a_fresh_process(with_vcrpy, task, theirs)
     rounds = [
         (
@@ -141,7 +153,7 @@ def compare(task, folder):
     ]
     mock, strict, loose = map(min, zip(*rounds, strict=True))
     sizes = [file.stat().st_size / 1000 for file in (ours, theirs)]
-    return [task, mock, strict / mock, loose / mock, *sizes, sizes[1] / sizes[0]]
+    return [task, mock, strict / mock, loose / mock, (recorded - direct) * 1000 / TURNS, *sizes]
 
 
 def main():
@@ -153,7 +165,7 @@ def main():
     os.environ.update(OPENAI_API_KEY="not-a-real-key", NO_PROXY="127.0.0.1")
     with tempfile.TemporaryDirectory() as folder:
         rows = [compare(task, Path(folder)) for task in PROMPTS]
-        headers = ["bare mock s", "loopsim x", "vcrpy x", "loopsim kB", "vcrpy kB", "smaller x"]
+        headers = ["bare mock s", "loopsim x", "vcrpy x", "record +ms/turn", "kB", "vcrpy kB"]
         print(tabulate(rows, [f"{TURNS} turns", *headers], floatfmt=".2f"), end="\n\n")
         sizes = {n: long_cassette(Path(folder, f"{n}.yaml"), n) for n in (TURNS, 10 * TURNS)}
         print(

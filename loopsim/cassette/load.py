@@ -29,6 +29,7 @@ from loopsim.cassette.model import (
     ToolResult,
     Unanswered,
 )
+from loopsim.cassette.plain_yaml import load_plain
 from loopsim.safe_yaml import Loader, YamlLimitError, load_yaml
 from loopsim.units import counted
 from loopsim.wire.jsontext import SHAPE_ERRORS, Json
@@ -130,7 +131,7 @@ def _runs(text: str) -> list[Cassette]:
         raise ValueError("the file is empty")
     try:
         is_json = text.lstrip().startswith(("{", "["))
-        rows = _json(text) if is_json else [load_yaml(text, max_nodes=MAX_NODES, loader=_Loader)]
+        rows = _json(text) if is_json else [_yaml(text)]
     except (YamlLimitError, RecursionError) as error:
         raise ValueError(f"it is past a limit: {error}") from error
     except (yaml.YAMLError, json.JSONDecodeError) as error:
@@ -142,6 +143,13 @@ def _runs(text: str) -> list[Cassette]:
     from loopsim.cassette.imports import import_runs
 
     return import_runs(rows)
+
+
+def _yaml(text: str) -> Any:
+    with suppress(*SHAPE_ERRORS):
+        if document := load_plain(text, MAX_NODES):
+            return document
+    return load_yaml(text, max_nodes=MAX_NODES, loader=_Loader)
 
 
 def _json(text: str) -> list[Any]:

@@ -25,9 +25,10 @@ _CONTAINERS = (
 _IDS = ("spanId", "spanID", "span_id")
 _MODEL_CALLS = ("llm", "chat", "completion", "text_completion", "generate_content", "call_llm")
 _MODELS = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
+_INPUTS = ("llm.input_messages.", "gen_ai.prompt.")
 _FLATTENED = (
-    *("llm.input_messages.", "llm.output_messages.", "llm.tools.", "llm.token_count."),
-    *("gen_ai.prompt.", "gen_ai.completion.", "llm.request.functions.", "gen_ai.usage."),
+    *(*_INPUTS, "llm.output_messages.", "llm.tools.", "llm.token_count."),
+    *("gen_ai.completion.", "llm.request.functions.", "gen_ai.usage."),
 )
 
 
@@ -49,7 +50,12 @@ def _attributes(raw: Json) -> Json:
     given = first(raw, "attributes", "tags", "fields") or {}
     if isinstance(given, dict):
         return given
-    return {pair["key"]: _value(pair.get("value")) for pair in given}
+    try:
+        return {
+            pair["key"]: pair["value"].get("stringValue") or _value(pair["value"]) for pair in given
+        }
+    except (AttributeError, KeyError):  # Jaeger's values are bare
+        return {pair["key"]: _value(pair.get("value")) for pair in given}
 
 
 def _value(value: Any) -> Any:
@@ -118,7 +124,15 @@ def _shown(found: Json, key: str) -> Any:
 def _unflattened(attributes: Json) -> Json:
     """Keys such as `llm.tools.0.name`, as lists and objects under their prefix."""
     tree: Json = {}
+    replies = [
+        int(key.split(".")[2])
+        for key, value in attributes.items()
+        if value == "assistant" and key.startswith(_INPUTS)
+    ]
+    unread = {*map(str, range(min(replies, default=0), max(replies, default=0)))}
     for key, value in attributes.items():
+        if key.startswith(_INPUTS) and key.split(".", 3)[2] in unread:
+            continue
         if key.startswith(_FLATTENED) and value != "__REDACTED__":
             prefix = next(filter(key.startswith, _FLATTENED))
             node = tree.setdefault(prefix[:-1], {})

@@ -39,6 +39,11 @@ _RESPONSES = {
     "created_at": "/responses",
     "stop_reason": "/v1/messages",
 }
+_COUNTS = re.compile(
+    r"(?:(?P<given>input|prompt)|(?P<made>output|completion|candidates)"
+    r"|\w*cache(?:(?P<read>read|d)|(?P<written>write|creation))(?:input|content)?)"
+    "(?:tokens|tokencount)?"
+)
 _CUT_OFF = ("length", "max_tokens")
 
 
@@ -79,16 +84,28 @@ def moment(value: Any) -> float | None:
     return seconds or None
 
 
-def items_in(value: Any) -> list[Json]:
-    """The messages of a request or a reply, out of their wrappers but not yet read."""
+def items_in(value: Any, *, ends_only: bool = False) -> list[Json]:
+    """The messages of a request or a reply, out of their wrappers but not yet read.
+
+    `ends_only` leaves out all from the first reply up to the last.
+    """
     value = parsed(value)
     if isinstance(value, list):
-        return [item for each in value for item in items_in(each)]
+        if ends_only and (start := _reply_among(value, range(len(value)))) is not None:
+            value = value[:start] + value[_reply_among(value, range(len(value))[::-1]) :]
+        return [item for each in value for item in items_in(each, ends_only=ends_only)]
     if not isinstance(value, dict):
         return []
     if role_of(value := _unwrapped(value)):
         return [value]
-    return items_in(first(value, *_LISTS, "content"))
+    return items_in(first(value, *_LISTS, "content"), ends_only=ends_only)
+
+
+def _reply_among(items: list[Any], positions: range) -> int | None:
+    roles = (
+        (at, isinstance(items[at], dict) and role_of(_unwrapped(items[at]))) for at in positions
+    )
+    return next((at for at, role in roles if role == "assistant"), None)
 
 
 def _unwrapped(item: Json) -> Json:
@@ -166,15 +183,13 @@ def read_request(value: Any, system: Any = None, tools: Any = None) -> Request:
     prompts = [parsed(system) or first(settings, "system", "instructions", "system_instruction")]
     specs = [*read_tools(tools or first(settings, "tools"))]
     items = []
-    for item in items_in(value):
+    for item in items_in(value, ends_only=True):
         if (role := role_of(item)) == "system":
             prompts += [message.text for message in read_item(item)]
         elif role == "tool" and _is_declaration(item):
             specs += read_tools([item["content"]])
         else:
             items.append(item)
-    replies = [at for at, item in enumerate(items) if role_of(item) == "assistant"]
-    del items[min(replies, default=0) : max(replies, default=0)]
     messages = tuple(message for item in items for message in read_item(item))
     if isinstance(prompt := first(value, "input") or value, str) and not messages:
         messages = (Message("user", prompt),)
@@ -212,17 +227,14 @@ def read_reply(value: Any) -> Reply | None:
 
 def read_usage(counts: Any) -> Usage | None:
     """Counts under any of their usual names, in which cached tokens are part of the input."""
-    flat = dict(_numbers(counts))
-
-    def find(name: str) -> int:
-        return next((number for key, number in flat.items() if re.fullmatch(name, key)), 0)
-
-    given = find("(input|prompt)(tokens|tokencount)?")
-    read = find(r"\w*cache(read|d)(input|content)?(tokens|tokencount)?")
-    written = find(r"\w*cache(write|creation)(input)?(tokens)?")
+    flat = {
+        found.lastgroup: number
+        for name, number in _numbers(counts)
+        if number and (found := _COUNTS.fullmatch(name))
+    }
+    given, made, read, written = (flat.get(kind, 0) for kind in _COUNTS.groupindex)
     if read + written > given:  # so this source counts them apart
         given += read + written
-    made = find("(output|completion|candidates)(tokens|tokencount)?")
     return Usage(given, made, read, written) if given or made else None
 
 
