@@ -14,6 +14,7 @@ from loopsim.cassette.model import NO_CONTENT, Cassette, Exchange, Turn
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.text import printable
 from loopsim.cassette.turns import turns_of
+from loopsim.messages import StopReason
 from loopsim.prices import price
 from loopsim.units import counted, duration
 from loopsim.wire import Provider, find_api
@@ -144,6 +145,11 @@ class Summary:
         if self.unpriced_models:
             dollars += f"; no price for {', '.join(self.unpriced_models)}"
         notes = ["synthetic"] * self.synthetic + ["interrupted before its end"] * self.interrupted
+        if self.imported and self.has_content and (lost := facts["stop_reasons"].get("unknown")):
+            notes.append(
+                f"the export lacks the reply of {counted(lost, 'model call')}. Long histories "
+                "crowd replies out of a span unless OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT is raised."
+            )
         loop = self.loop
         rows = [
             ("Recording", ", ".join(notes)),
@@ -212,7 +218,8 @@ def _progress(turns: Sequence[Turn]) -> tuple[StallPoint | None, str | None]:
     detector = ProgressDetector()
     for number, (turn, after) in enumerate(zip(turns, [*turns[1:], *turns[-1:]], strict=True), 1):
         for position, (call, answer) in enumerate(zip_longest(turn.reply.tool_calls, turn.answers)):
-            if answer and (
+            is_known = call or turn.reply.stop is not StopReason.UNKNOWN
+            if (answer and is_known) and (
                 stall := detector.observe(
                     call.name if call else None,
                     *(call and call.arguments, answer.text, turn.reply.text),

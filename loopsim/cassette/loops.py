@@ -19,7 +19,7 @@ from loopsim.wire.jsontext import object_arguments
 
 StepFields = dict[str, Any]
 # With no stall to show for it, a stretch must be this long to be called a loop.
-_LEAST_CALLS, _LEAST_ROUNDS = 8, 4
+_LEAST_CALLS, _LEAST_ROUNDS = 10, 4
 _LEAST_RETRIES = 4  # one more than an SDK tries by itself
 _LONG_WORK = 50  # tool calls that end in an answer are a loop only past the default budget
 _MOST_STEPS = 6
@@ -63,13 +63,21 @@ def find_loop(turns: Sequence[Turn], stalled_at: int | None) -> Loop | None:
             own = {n: turn for n, turn in enumerate(turns, 1) if roles[n - 1] == role}
             own = {n: turn for n, turn in own.items() if not turn.failure}
             found.append(_fed_back(own, stalled_at) or _stuck(own, stalled_at) or _endless(own))
-    return max(filter(None, found), key=lambda loop: loop.last_call - loop.first_call, default=None)
+
+    def weight(loop: Loop) -> tuple[bool, int]:
+        return loop.first_call <= (
+            stalled_at or 0
+        ) <= loop.last_call, loop.last_call - loop.first_call
+
+    return max(filter(None, found), key=weight, default=None)
 
 
 def _role(turn: Turn) -> str:
     request = turn.request
     opening = "" if request.system or request.tools else _prompt(request.messages[:1])[:400]
-    return _role_of(request.system, tuple(tool.name for tool in request.tools), opening)
+    return _role_of(
+        request.system or turn.agent, tuple(tool.name for tool in request.tools), opening
+    )
 
 
 @lru_cache(maxsize=64)
@@ -200,6 +208,8 @@ def _fed_back(own: dict[int, Turn], stalled_at: int | None) -> Loop | None:
     if not echoed and asked_schema(sample.request):
         what = "it asks again for output that it can parse"
         return Loop("unbounded-retry", first, last, what, [step | {"form": "invalid"}])
+    if not echoed and _works(sample, sample):
+        return None
     if "same" in step and not echoed:
         return Loop("stuck-repetition", first, last, "it gets the same reply each time", [step])
     works = any(own[n].reply.tool_calls for n in own if first < n < last)
@@ -272,6 +282,7 @@ def _endless(own: dict[int, Turn]) -> Loop | None:
         usual = [(own[n], c) for n in stretch for c in own[n].reply.tool_calls if names[c.name] > 1]
         steps = _distinct([_call_step(*each) for each in usual]) or [{"do": "work"}]
         what = f"it keeps calling {', '.join(n for n, _ in names.most_common(3)) or 'tools'}"
+        what += "" if answered else ", and never answers"
         return Loop("endless-tools", stretch[0], stretch[-1], what, steps)
     return None
 

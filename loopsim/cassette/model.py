@@ -79,6 +79,7 @@ class Turn:
     api: str = ""
     url: str | None = None
     label: str = ""  # the provider's own word for why the turn ended
+    agent: str = ""  # its name, where an export gives one
 
 
 @dataclass(frozen=True, slots=True)

@@ -191,7 +191,9 @@ class Recording(TrafficSource):
     ) -> tuple[int, list[tuple[ToolCall, ToolStatus]]]:
         assert sent.call
         reader = sent.call.api.read_body(status, headers, body)
-        index, step, called = self._note_call(sent.call, reader, status, sent.started)
+        index, step, called = self._note_call(
+            sent.call, reader.reply(), reader.failure, sent.started
+        )
         self._dollars += _cost(step.usage, sent.call)
         return index, called
 

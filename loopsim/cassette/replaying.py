@@ -114,8 +114,11 @@ class Replaying(TrafficSource):
             index = None
             if api := find_api(http.method, http.url):
                 reader = api.read_body(found.status, found.headers, found.body)
-                asked, now = self._decoded(http, found, reader.reply()), self._recorder.now()
-                index, _, called = self._note_call(asked, reader, found.status, now)
+                asked, now = (
+                    self._decoded(http, found, reply := reader.reply()),
+                    self._recorder.now(),
+                )
+                index, _, called = self._note_call(asked, reply, reader.failure, now)
                 for position, (call, status) in reversed(list(enumerate(called))):
                     if status.kind is ToolKind.UNCALLABLE:
                         self._recorder.give_up(

@@ -163,10 +163,12 @@ def totals_of(file: str, cassettes: Sequence[Cassette]) -> list[RunTotals]:
         # It never got out of its retries, or of a stretch that the detector had doubts about.
         doubted = summary.warning or (loop and loop.pattern == "unbounded-retry")
         never_left = loop and loop.last_call == len(calls)
+        is_metered = all(call.tokens or call.stop.startswith("error") for call in calls)
         totals = RunTotals(
             f"{file}#{number}" if len(cassettes) > 1 else file,
-            *(cassette.id, len(calls), len(summary.tools), sum(c.tokens for c in calls) or None),
-            dollars=None if summary.unpriced_models else summary.dollars,
+            *(cassette.id, len(calls), len(summary.tools)),
+            tokens=sum(call.tokens for call in calls) if is_metered else None,
+            dollars=summary.dollars if is_metered and not summary.unpriced_models else None,
             seconds=summary.seconds,
             has_content=summary.has_content,
             loop=f"{loop.pattern} from call {loop.first_call}" if loop else None,

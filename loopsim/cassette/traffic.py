@@ -16,7 +16,7 @@ from loopsim.messages import Failure, Reply, Request, ToolCall, ToolSpec, Usage,
 from loopsim.model.roles import Cast
 from loopsim.suite.learning.text_tools import TextTools, spec_of
 from loopsim.trace import Ending, ModelCall, Noted, Role
-from loopsim.wire import Call, StreamReader
+from loopsim.wire import Call
 
 NO_HTTP = (
     "This target is an adapter that calls loopsim's own model, so there is no HTTP to record or "
@@ -64,7 +64,7 @@ class TrafficSource:
                     self._recorder.end_now()
 
     def _note_call(
-        self, call: Call, reader: StreamReader, status: int, at: float
+        self, call: Call, reply: Reply, failure: Failure | None, at: float
     ) -> tuple[int, ModelCall, list[tuple[ToolCall, ToolStatus]]]:
         """Trace a model call, and fake what its reply calls. Returns those calls too."""
         request = call.request
@@ -74,12 +74,11 @@ class TrafficSource:
             self._specs |= {tool.name: tool for tool in speaker.request.tools}
             shown = replace(speaker.request, messages=())
             self._recorder.emit(Role(speaker.key, shown, dict(speaker.statuses)))
-        reply = reader.reply()
         step = ModelCall(at, call.api.title, speaker.key, "opening", reply.usage or Usage())
         step.streamed, step.timeout = request.stream, call.http.timeout
-        step.text, step.failure = reply.text[:EXCERPT_CHARS], reader.failure
-        step.stop = None if reader.failure else reply.stop
-        if not step.usage.total and status < 300:
+        step.text, step.failure = reply.text[:EXCERPT_CHARS], failure
+        step.stop = None if failure else reply.stop
+        if not step.usage.total and not failure:
             sizes = call.chars or len(call.http.body), reply.as_message().chars
             step.usage = Usage(*map(estimate_tokens, sizes))
         called = self._tools_called(request, reply, speaker.statuses)

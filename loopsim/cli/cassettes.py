@@ -15,9 +15,10 @@ import typer
 
 from loopsim.cli import flags
 from loopsim.cli.flags import flag
-from loopsim.cli.output import INTERRUPTED, check_writable, write_file
+from loopsim.cli.output import Interruption
 from loopsim.errors import UsageError
 from loopsim.report.text import inert
+from loopsim.stored import check_writable, write_atomically
 
 if TYPE_CHECKING:
     from loopsim.cassette import Summary
@@ -84,6 +85,7 @@ def record(
         f"{options.max_calls} calls. Tools are faked, {tools}.",
         sys.stderr,
     )
+    interruption = Interruption()
     try:
         file = output.resolve()
         with chdir(plan.folder):
@@ -102,7 +104,7 @@ def record(
             _say(note, sys.stderr)
         if isinstance(problem, UsageError):
             raise
-        raise typer.Exit(INTERRUPTED) from None
+        raise typer.Exit(interruption.status) from None
     output = output if recorded.path == file else recorded.path
     _say(cassette.inspect(cassette.load_cassette(output)).to_text())
     _show_ending(recorded.trace, plan)
@@ -169,7 +171,8 @@ def inspect(
     from loopsim.cassette.survey import survey, survey_of, totals_of
 
     json_file, file = given.get("json"), split_name(path)[0]
-    check_writable(json_file, save_scenario)
+    for output in filter(None, (json_file, save_scenario)):
+        check_writable(output)
     if json_file and json_file.exists() and file.exists() and json_file.samefile(file):
         raise UsageError(f"--json would overwrite the cassette {file}.")
     if with_text and not save_scenario:
@@ -187,14 +190,14 @@ def inspect(
         report = cassette.inspect(runs[0])
     _say(report.to_text())
     if json_file:
-        write_file(json_file, json.dumps(report.to_json(), indent=2) + "\n")
+        write_atomically(json_file, json.dumps(report.to_json(), indent=2) + "\n")
     if save_scenario and isinstance(report, cassette.Summary):
         from loopsim.scenario.files import dump_scenario
 
         if report.loop is None:
             raise UsageError(f"{path} shows no loop, so there is no scenario to save.")
         scenario = report.loop.as_scenario(save_scenario.stem, with_text=with_text)
-        write_file(save_scenario, dump_scenario(scenario))
+        write_atomically(save_scenario, dump_scenario(scenario))
         _say(f"To play it: loopsim run TARGET --scenarios {shlex.quote(str(save_scenario))}")
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from cassette.exports import FORMATS, TASK, export, gen_ai, otlp, run, write
+from cassette.exports import FORMATS, TASK, export, gen_ai, open_inference, otlp, run, write
 from cassette.tapes import Diverged, replaying, run_loop
 from harness import ROOT, cli
 from wire.sdks import connect
@@ -97,6 +97,32 @@ def test_an_export_without_content_gives_its_counts_and_says_how_to_get_more(tmp
     assert "CAPTURE_MESSAGE_CONTENT" in summary.to_text()
     with pytest.raises(CassetteError, match=r"cannot be played.*CAPTURE_MESSAGE_CONTENT"):
         Matcher(cassette)
+
+
+def test_spans_that_lost_attributes_to_the_sdks_limit_do_not_look_stuck(tmp_path):
+    document = otlp(run(45), convention=open_inference)
+    for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        del span["attributes"][128:]
+    summary = inspect(load_cassette(write(tmp_path / "long.json", document)))
+    assert len(summary.calls) == 45 and not summary.stall
+    assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in summary.to_text()
+
+
+def test_tool_spans_stand_in_for_missing_replies_and_agents_are_known_by_name(tmp_path):
+    def span(n, kind, parent=None, **attributes):
+        attributes["gen_ai.operation.name"] = kind
+        return {"span_id": f"{kind}{n}", "parent_id": parent, "attributes": attributes}
+
+    spans = []
+    for n in range(10):
+        tool = {"gen_ai.tool.name": f"to_{n % 2}", "gen_ai.tool.call.arguments": {"turn": n}}
+        spans += [
+            span(n, "invoke_agent", **{"gen_ai.agent.name": ("billing", "support")[n % 2]}),
+            span(n, "chat", f"invoke_agent{n}"),
+            span(n, "execute_tool", **tool, **{"gen_ai.tool.call.result": "Handed over."}),
+        ]
+    facts = facts_of(write(tmp_path / "spans.jsonl", spans))
+    assert (facts["tools"], facts["loop"]["pattern"]) == ({"to_0": 5, "to_1": 5}, "agent-chatter")
 
 
 def test_a_file_with_several_traces_lists_them(tmp_path):

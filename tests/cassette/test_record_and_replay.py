@@ -120,7 +120,13 @@ def test_secrets_dates_and_random_ids_neither_leak_nor_diverge(provider, tape, m
     monkeypatch.chdir(tape.parent)
     monkeypatch.setenv("CRM_TOKEN", "planted crm 81aa")
     (tape.parent / ".env").write_text('DB_PASSWORD="planted-db-93c1"\r\n')
-    round_trip(provider, tape, agent("volatile"), task=f"My key is {KEY}.")
+    round_trip(
+        provider,
+        tape,
+        agent("volatile"),
+        task=f"My key is {KEY}.",
+        env={"PAY_KEY": "planted-given-1c"},
+    )
     assert b"planted-db" in provider.requests[0].body
     assert "planted" not in tape.read_text()
     with pytest.raises(UsageError, match="scrubbed from --task"):

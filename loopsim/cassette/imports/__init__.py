@@ -154,7 +154,9 @@ def exchange_for(turn: Turn, provider: Provider, http: HttpRequest) -> Exchange:
         replace(call, id=call.id or f"call_{id(turn):x}_{position}")
         for position, call in enumerate(turn.reply.tool_calls)
     )
-    answer = turn.failure or replace(turn.reply, tool_calls=calls)
+    is_missing = calls and turn.reply.stop is StopReason.UNKNOWN
+    stop = StopReason.TOOL_CALLS if is_missing else turn.reply.stop
+    answer = turn.failure or replace(turn.reply, tool_calls=calls, stop=stop)
     response = provider.respond(provider.accept(http), answer)
     body = b"".join(piece for _, piece in response.body)
     return Exchange(

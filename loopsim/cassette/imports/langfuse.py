@@ -44,6 +44,7 @@ def _spans(rows: Any) -> Iterator[Span]:
             elif row["type"] == "TOOL":
                 span.kind, span.call = "tool", ToolCall("", span.name, as_text(given))
                 span.result = None if made is None else as_text(made)
+            span.agent = span.name * (row["type"] == "AGENT")
             yield span
 
 

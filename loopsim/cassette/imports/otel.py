@@ -25,6 +25,7 @@ _CONTAINERS = (
 _IDS = ("spanId", "spanID", "span_id")
 _MODEL_CALLS = ("llm", "chat", "completion", "text_completion", "generate_content", "call_llm")
 _MODELS = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
+_SDK_LIMIT = 128  # attributes on one span, unless it is told otherwise
 _INPUTS = ("llm.input_messages.", "gen_ai.prompt.")
 _FLATTENED = (
     *(*_INPUTS, "llm.output_messages.", "llm.tools.", "llm.token_count."),
@@ -71,6 +72,7 @@ def _value(value: Any) -> Any:
 
 def _span(raw: Json) -> Span:
     ids, found = raw.get("context") or raw, _attributes(raw)
+    is_full = len(found) == _SDK_LIMIT  # not every container says how many were dropped
     above = first(raw, "parent") or next(iter(raw.get("references") or ()), None)
     span = Span(
         trace=str(first(ids, "traceId", "traceID", "trace_id")),
@@ -95,8 +97,12 @@ def _span(raw: Json) -> Span:
         span.error = str(said or first(found, "exception.message", "error.type") or "error")
     kind = first(found, "openinference.span.kind", "gen_ai.operation.name", "llm.request.type")
     kind = str(kind or found.get("traceloop.span.kind") or "").lower()
+    span.agent = str(found.get("gen_ai.agent.name") or span.name * (kind == "agent"))
     if kind in _MODEL_CALLS or (not kind and first(found, *_MODELS)):
-        _read_model_call(span, found | _unflattened(found))
+        found |= _unflattened(found)
+        if first(raw, "droppedAttributesCount", "dropped_attributes_count") or is_full:
+            found |= {prefix[:-1]: None for prefix in _INPUTS}  # the newest messages may be gone
+        _read_model_call(span, found)
     elif kind in ("tool", "execute_tool") or (not kind and "gen_ai.tool.name" in found):
         name = first(found, "gen_ai.tool.name", "tool.name") or span.name
         given = first(found, "gen_ai.tool.call.arguments", "gen_ai.tool.args", "input.value")

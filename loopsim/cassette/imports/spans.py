@@ -26,6 +26,7 @@ class Span:
     end: float | None = None
     kind: Literal["model", "tool", "other"] = "other"
     error: str = ""
+    agent: str = ""  # set on an agent's own span, and passed down to its calls
     # A model call:
     request: Request = _NO_REQUEST
     reply: Reply | None = None  # None if the export leaves it out
@@ -61,6 +62,7 @@ def _distinct(by_id: dict[object, Span]) -> list[Span]:
         outer, seen = by_id.get(span.parent), {span.id}
         while outer and outer.kind == "other" and outer.id not in seen:
             seen.add(outer.id)
+            span.agent = span.agent or outer.agent
             outer = by_id.get(outer.parent)
         if outer and outer is not span and outer.kind == span.kind:
             wrapped[outer.id].append(span)
@@ -107,14 +109,16 @@ def _run(name: str, spans: list[Span]) -> ImportedRun:
         run.turns.append(turn)
         calls = turn.reply.tool_calls
         turn.answers = [None] * len(calls)
-        waiting = [(turn, at, call) for at, call in enumerate(calls)] + waiting[:256]
+        waiting = [(turn, at, call) for at, call in enumerate(calls)] + waiting[:256] * bool(
+            span.reply
+        )
     return run
 
 
 def _turn(span: Span) -> Turn:
     reply = span.reply or Reply(stop=StopReason.UNKNOWN)
     reply = replace(reply, usage=span.usage or reply.usage, model=span.model or reply.model)
-    turn = Turn(span.request, reply, started=span.start, seconds=_seconds(span))
+    turn = Turn(span.request, reply, started=span.start, seconds=_seconds(span), agent=span.agent)
     if span.error:
         fail(turn, span.error)
     return turn
@@ -158,12 +162,16 @@ def _add_result(run: ImportedRun, span: Span, waiting: list[tuple[Turn, int, Too
         return bool(call.id) and call.id == ran.id, same, named
 
     best = max(waiting, key=lambda each: likeness(each[2]), default=None)
+    last = run.turns[-1] if run.turns else Turn(_NO_REQUEST, Reply())
+    answer = None if text is None else Message("tool", text, (), ran.id, bool(span.error))
     if best and any(likeness(best[2])):
         waiting[:] = [each for each in waiting if each is not best]
-        turn, position, call = best
-        if text is not None:
-            turn.answers[position] = Message("tool", text, (), call.id, bool(span.error))
-    else:
+        best[0].answers[best[1]] = answer and replace(answer, call_id=best[2].id)
+    elif last.reply.stop is StopReason.UNKNOWN:  # the reply is missing, but this is what it asked
+        call = replace(ran, arguments=ran.arguments or "{}")
+        last.reply = replace(last.reply, tool_calls=(*last.reply.tool_calls, call))
+        last.answers.append(answer if ran.arguments else None)
+    elif not last.reply.tool_calls:
         result = ToolResult(ran.name, ran.arguments, text or "", bool(span.error))
         run.tool_results.append(replace(result, started=span.start, seconds=_seconds(span)))
 
