@@ -16,7 +16,7 @@ def load_plain(text: str, max_nodes: int) -> Any:
 
     @cache
     def typed(word: str) -> Any:
-        tag = loader.resolve(yaml.ScalarNode, word, (True, False))  # type: ignore[no-untyped-call]
+        tag = loader.resolve(yaml.ScalarNode, word, (True, False))
         return loader.yaml_constructors[tag](loader, yaml.ScalarNode(tag, word))
 
     items: list[Any] = []
