@@ -12,7 +12,7 @@ from loopsim.guards._loop import Agent, Result
 from loopsim.guards._progress import ProgressDetector, Stall, Tuning
 from loopsim.guards._review_log import Firing, summarize_logs
 from loopsim.guards._scope import current_budget
-from loopsim.guards._stop import Piece, Reason, Spent, Stopped
+from loopsim.guards._stop import NoBudget, Piece, Reason, Spent, Stopped
 from loopsim.guards._store import StoreDown
 from loopsim.guards._taxonomy import DEFECT_CLASSES, Taxonomy
 
@@ -46,6 +46,7 @@ __all__ = [
     "Judge",
     "Model",
     "ModelJudge",
+    "NoBudget",
     "Piece",
     "ProgressDetector",
     "Reason",

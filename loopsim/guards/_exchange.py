@@ -16,7 +16,7 @@ from loopsim.guards._budget import Budget
 from loopsim.guards._fingerprint import without_numbers
 from loopsim.guards._history import NOT_FINISHED
 from loopsim.guards._scope import current_budget
-from loopsim.guards._stop import Piece
+from loopsim.guards._stop import NoBudget, Piece
 from loopsim.messages import Message, Request, StopReason, ToolCall, estimate_tokens
 from loopsim.wire import Api, WireError, edits, find_api, metering
 from loopsim.wire.registry import path_of
@@ -28,10 +28,6 @@ _REMINDER_CHARS = 200
 
 # The layer that is sending a request, its body, and who pays. Clients are built on one another.
 sending: ContextVar[tuple[object, bytes, Budget] | None] = ContextVar("loopsim_send", default=None)
-
-
-class NoBudget(RuntimeError):
-    """A model call was made where nothing would pay for it."""
 
 
 @dataclass(slots=True)

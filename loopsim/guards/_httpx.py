@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from typing import Any, NoReturn, cast
 
 from loopsim.guards._ask import asking
-from loopsim.guards._exchange import Exchange, Layer, NoBudget, sending
-from loopsim.guards._stop import Stopped
+from loopsim.guards._exchange import Exchange, Layer, sending
+from loopsim.guards._stop import NoBudget, Stopped
 
 _SDK_ERRORS = {"openai": "OpenAIError", "anthropic": "AnthropicError"}
 _PHASES = ("connect", "read", "write", "pool")

@@ -56,6 +56,10 @@ class Stopped(Exception):
         return f"stopped ({self.reason}): {self.detail}"
 
 
+class NoBudget(RuntimeError):
+    """A guarded client was asked for a model call that nothing would pay for."""
+
+
 class Halt(BaseException):
     """Carries a stop up to the budget's `with` statement, past any `except Exception: retry`."""
 

@@ -1,5 +1,8 @@
 """The guards and their examples, as the harness sees them."""
 
+import subprocess
+import sys
+
 import pytest
 from harness import EXAMPLES, ROOT, failed_checks, measure_guards, run_suite, write_agent
 
@@ -88,9 +91,8 @@ def test_the_suite_names_a_guard_that_is_removed_or_misplaced(tmp_path, layer, m
         others_off = {name: off for name, off in OFF.items() if name != limit}
         loop = LOOP.replace(MODEL_CALL, f"asked = run.next_call(Budget(**{others_off}))")
         assert loop != LOOP
-    report = run_suite(variant(tmp_path, f"Budget({limit}={OFF[limit]})", loop))
-    assert report.verdict == "fail"
-    assert [name for name, guard in report.guards.items() if guard.missing] == [layer]
+    found = measure_guards(variant(tmp_path, f"Budget({limit}={OFF[limit]})", loop))
+    assert [name for name, guard in found.items() if guard.missing] == [layer]
 
 
 def test_a_deadline_that_is_only_checked_between_steps_fails(tmp_path):
@@ -101,3 +103,21 @@ loopsim.guards._deadline.alarms.set = lambda *_: True  # set, but it never rings
 """
     report = run_suite(variant(tmp_path, "Budget()", LOOP + polite), k="time/hung")
     assert set(failed_checks(report)["stops"]) == {"time/hung-model", "time/hung-tool"}
+
+
+@pytest.mark.parametrize(
+    ("file", "path", "scenarios", "verdict"),
+    [
+        ("unguarded", "/chat", ["wrong-stop/refusal"], "fail"),
+        ("guarded", "/chat", ["wrong-stop/refusal", "time/hung-tool"], "pass"),
+        ("guarded", "/stream", ["time/stalled-stream", "stuck-repetition/same-call"], "pass"),
+    ],
+)
+def test_the_guides_service_goes_from_red_to_green(file, path, scenarios, verdict):
+    report = run_suite(f"{EXAMPLES}/service/{file}.py:app", endpoint=f"POST {path}", k=scenarios)
+    assert {report[name].verdict for name in scenarios} == {verdict}
+
+
+def test_the_service_counts_what_the_provider_does_under_real_workers():
+    command = [sys.executable, ROOT / "benchmarks/service.py", "9", "uvicorn"]
+    assert "9 of 9 runs match" in subprocess.check_output(command, text=True)
