@@ -25,7 +25,8 @@ from loopsim.suite.learning.watching import WatchingRunner
 from loopsim.trace import Ceilings, Role, Trace
 
 _MOST_TRIALS = 80
-_MOST_IN_VAIN = 16  # in a row, for a parser that is installed and so has leads without end
+# An installed parser has leads without end. Fewer are followed once the loop can be driven.
+_MOST_IN_VAIN = {False: 24, True: 4}
 _MOST_EXAMPLES = 16
 _DEEPEST = 10
 _FLAT_OBJECT = re.compile(r'\{(?:"\w+": (?:"\{(?:word)?\}"|[\d.]+|true|false)(?:, )?)+\}|\{ \}')
@@ -73,11 +74,13 @@ class Explorer:
         self._calls = min(len(first.model_calls), len(first.roles) + 2) + 2
         self._proposals = list(proposals)
         self._meet_agents(first, ())
-        in_vain = 0
+        in_vain, repeats_plain = 0, any(call.follows_up for call in first.model_calls)
         live = (trial for trial in _drained(self._waiting) if not self._is_spent(trial))
         for trial in islice(live, _MOST_TRIALS):
             in_vain = 0 if self._try(trial) else in_vain + 1
-            if in_vain > _MOST_IN_VAIN and self._runner.is_installed:
+            has_ended = self._found.answers or self._found.endings or not repeats_plain
+            knows_enough = has_ended and (self._found.calls or (self._turning and not repeats_plain))
+            if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[bool(knows_enough)]:
                 break
         # Half a call also sends the loop round, but scenarios have their own ways to break a call.
         self._found.others = [
