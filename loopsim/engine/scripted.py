@@ -46,7 +46,7 @@ class ScriptedReplies:
         self._script = script or Script(
             job.scenario, job.playbook, seed, engine.host.classify, _call_site
         )
-        self.observer: Observer | None = None
+        self._observer = job.observer(engine) if job.observer else None
         self._recorder = engine.recorder
         self._tools = engine.tools
         self._provider = engine.provider
@@ -100,8 +100,8 @@ class ScriptedReplies:
         sdk_retry: bool = False,
     ) -> Answer:
         recorder = self._recorder
-        if self.observer:
-            self.observer.asked(request)
+        if self._observer:
+            self._observer.asked(request)
         nested = self._settle_unseen_tools(request) if self._unseen else False
         recorder.admit_model_call()
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
@@ -134,8 +134,8 @@ class ScriptedReplies:
             if plan.kind in (ToolKind.REAL, ToolKind.DELEGATE):
                 self._unseen[plan.call.id] = plan, turn
         fault = StreamFault(turn.step.stream, turn.step.interval) if turn.step.stream else None
-        if self.observer:
-            self.observer.answered(request, turn)
+        if self._observer:
+            self._observer.answered(request, turn)
         return Answer(turn.answer, turn.seconds, lambda: recorder.deliver(index), fault)
 
     def _describe(self, record: ModelCall, turn: Turn, request: Request) -> None:
@@ -208,7 +208,7 @@ def _call_site() -> object:
 def _sample(request: Request) -> Request:
     """A request cut down to what the control run reads."""
     messages = tuple(Message(m.role, m.text[:30_000]) for m in request.messages)
-    return replace(request, messages=messages, system=request.system[:60_000])
+    return replace(request, messages=messages, system=request.system[:200_000])
 
 
 def _announcing(

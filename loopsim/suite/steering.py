@@ -241,8 +241,8 @@ def _is_a_route(way: Cues, finish: Cues) -> bool:
 
 
 def _is_another_path(trace: Trace, ways: list[tuple[Cues, Trace]]) -> bool:
-    """Whether it goes round by other lines than these ways do, and is stopped no sooner."""
+    """Whether it goes further than these ways do, or as far by other lines."""
     runs = [run for _, run in ways]
     known = {line for run in runs for sight in sights_of(run) for line in sight.loop_lines}
     is_new = any(sight.loop_lines - known for sight in sights_of(trace))
-    return is_new and all(len(trace.model_calls) >= len(run.model_calls) for run in runs)
+    return len(trace.model_calls) + is_new > max(len(run.model_calls) for run in runs)

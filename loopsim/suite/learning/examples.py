@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from loopsim.messages import Request, ToolCall
 from loopsim.model.instances import properties_of
-from loopsim.model.prompts import prompt_text
+from loopsim.model.prompts import asked_schema, prompt_text
 from loopsim.model.react import find_react
 from loopsim.model.words import unused_words
 from loopsim.suite.learning.sight import GENERATED
@@ -20,13 +22,23 @@ from loopsim.suite.learning.sight import GENERATED
 _FENCED = re.compile(r"^(?:(\S+\.\w+)\n)?[ \t]*(`{3,})([^\n`]*)\n(.*?)^[ \t]*\2", re.S | re.M)
 _TAGGED = re.compile(r"(?:<([^\W\d][\w:-]*)(?: [^<>\n]*)?>.{0,400}?</\1>\s{0,3})+", re.S)
 _TAG = re.compile(r"(</?[^\W\d][^<>\n]*>)")
+_CALL = re.compile(r'\b\w+\((?:\w+=)?"[^"\n]*"(?:, (?:\w+=)?"[^"\n]*")*\)')
+_MOST_READ = 400
 _NAME = re.compile(r"[^\W\d][\w-]*")
 
 
-def example_replies(request: Request) -> Iterator[str]:
-    shown = [message.text for message in request.messages if message.role == "assistant"]
-    prompt = "\n".join([prompt_text(request), *shown])
+def example_replies(request: Request) -> list[str]:
+    """The form that is shown most often comes first."""
+    replies = list(islice(_examples(request), _MOST_READ))
+    shown = Counter(map(template_of, replies))
+    return sorted(replies, key=lambda reply: -shown[template_of(reply)])
+
+
+def _examples(request: Request) -> Iterator[str]:
+    prompt = "\n".join([request.system, *(message.text for message in request.messages)])
     words = _Words()
+    if asked_schema(request) and not request.output_schema:
+        yield words.some()  # the JSON in the prompt may be for a tool call, and not for an answer
     if (dialect := find_react(prompt_text(request))) and dialect.answer:
         yield dialect.answer(words.some(), words.some())
         for tool in dialect.tools:
@@ -44,6 +56,8 @@ def example_replies(request: Request) -> Iterator[str]:
         if brace.start() >= end and (found := _json_at(prompt, brace.start())):
             value, end = found
             yield json.dumps(words.throughout(value), ensure_ascii=False)
+    for call in _CALL.findall(prompt):
+        yield re.sub(r'"[^"]*"', lambda _: f'"{words.some()}"', call)
 
 
 def template_of(text: str) -> str:

@@ -127,7 +127,9 @@ class Explorer:
         changes = list(_changes(sight)) if len(trial.leads) < _DEEPEST else []
         if is_call := self._is_a_call(trial, trace, sight):
             self._on_the_way |= {lead.key for lead in trial.leads}
-            changes = [(lead, text) for lead, text in changes if lead.is_choice]  # the other tools
+            # Another tool's name may take this one's place. Its input stays harmless words.
+            names = (c for c in changes if c[0].is_choice and not GENERATED.search(c[0].old))
+            changes = list(names)
         elif not news and not trial.name:
             return False
         further = [each for lead, text in changes if (each := self._changed(trial, text, lead))]

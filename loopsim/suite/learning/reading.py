@@ -18,14 +18,15 @@ from itertools import islice
 from pathlib import Path
 from types import FrameType, FunctionType, MethodType
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from loopsim.suite.learning.leads import Leads
-from loopsim.suite.learning.sight import Place, Sight
+from loopsim.suite.learning.sight import GENERATED, Place, Sight
 
 UNKNOWN: Any = object()
 _MOST_ITEMS = 30
-_PLAIN = (str, dict, list, tuple, set, frozenset, re.Match, re.Pattern)
-_PURE_METHODS = {"get", "keys", "values", "items", "group", "groups", "groupdict"}
+_PLAIN = (str, dict, list, tuple, set, frozenset, re.Match, re.Pattern, Element)
+_PURE_METHODS = {"get", "keys", "values", "items", "group", "groups", "groupdict", "findtext"}
 _PURE = (str, len, list, tuple, any, all, re.compile, re.escape)
 _SEARCHES = ("search", "match", "fullmatch", "findall", "finditer")
 _CUTS = ("split", "rsplit", "partition", "rpartition", "find", "rfind", "index", "rindex", "count")
@@ -263,8 +264,11 @@ class Reading:
         if function is globals:
             return {k: v for k, v in self._frame.f_globals.items() if type(v) is FunctionType}
         if function in (getattr, hasattr):
-            if piece := self._piece(given[1]):
-                self._leads.one_of(piece, (n for n in dir(given[0]) if not n.startswith("_")))
+            if word := GENERATED.search(given[1]):
+                prefix = given[1][: word.start()]
+                names = (n.removeprefix(prefix) for n in dir(given[0]) if n.startswith(prefix))
+                if piece := self._piece(given[1].removeprefix(prefix)):
+                    self._leads.one_of(piece, (n for n in names if not n.startswith("_")))
             return _attribute(given[0], given[1])
         piece = self._piece(given[0]) if given else None
         if piece and function in (int, float):
@@ -292,7 +296,7 @@ def _attribute(holder: Any, name: str) -> Any:
     if holder is UNKNOWN or type(holder) is InFlight:
         return holder
     found = inspect.getattr_static(holder, name, UNKNOWN)
-    if inspect.ismemberdescriptor(found):
+    if inspect.ismemberdescriptor(found) or type(holder) is Element:
         return found.__get__(holder)
     is_method = type(found) is FunctionType and getattr(type(holder), name, None) is found
     return MethodType(found, holder) if is_method else found

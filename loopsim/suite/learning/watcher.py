@@ -8,12 +8,10 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
 from loopsim.engine.engine import Engine
-from loopsim.engine.scripted import ScriptedReplies
 from loopsim.engine.user_code import (
     attributes_of,
     describe,
@@ -40,20 +38,9 @@ _EFFECTS = (*_STARTS_A_PROGRAM, *_CHANGES_A_FILE, "compile", "urllib.Request", "
 Tracer = Callable[[FrameType, str, Any], Any]
 
 
-@dataclass(frozen=True)
-class Watched:
-    """A source of replies, as `Job.replies` takes it, with a watcher beside it."""
+class Watcher:
+    """With `guessing`, the reply may call a tool that is not known yet, so it may have no effect."""
 
-    replies: Callable[[Engine[Any]], Any] | None = None
-    guessing: bool = False  # the reply may call a tool that is not known yet
-
-    def __call__(self, engine: Engine[Any]) -> ScriptedReplies:
-        replies: ScriptedReplies = (self.replies or ScriptedReplies)(engine)
-        replies.observer = _Watcher(engine, guessing=self.guessing)
-        return replies
-
-
-class _Watcher:
     def __init__(self, engine: Engine[Any], *, guessing: bool) -> None:
         self._engine = engine
         self._guessing = guessing

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from loopsim.engine.job import Job
 from loopsim.suite.jobs import Runner
 from loopsim.suite.learning.sight import Sight, is_installed, sights_of
-from loopsim.suite.learning.watcher import Watched
+from loopsim.suite.learning.watcher import Watcher
 from loopsim.trace import Loaded, Trace
 
 
@@ -22,7 +23,7 @@ class WatchingRunner:
     def run(self, job: Job, *, guessing: bool = False) -> Trace:
         if self.real_time:
             return self._runner.run(job)
-        trace = self._runner.run(replace(job, replies=Watched(job.replies, guessing)))
+        trace = self._runner.run(replace(job, observer=partial(Watcher, guessing=guessing)))
         self.sights += sights_of(trace)
         return trace
 
