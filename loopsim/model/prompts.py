@@ -22,7 +22,7 @@ _CALENDAR = frozenset(
     )
     for length in (3, None)
 )
-_ID = re.compile(r"\S*\d\S*")
+_ID = re.compile(r"(?<!\S)[^\s\d]*+\d\S*")
 _QUOTED = re.compile(r"""(?<!\w)["'`“‘]([^"'`“”‘’\n{}]{2,40})["'`”’](?!\w)(?!\s*:)""")  # noqa: RUF001
 _KEY_AND_HINT = re.compile(r"""["']([A-Za-z_][\w -]{0,40})["']\s*:\s*""")
 _NAMED_KEYS = re.compile(r"\b(?:keys?|fields?|propert(?:y|ies))\b:?([^.\n]*)", re.IGNORECASE)

@@ -79,7 +79,9 @@ class Explorer:
         for trial in islice(live, _MOST_TRIALS):
             in_vain = 0 if self._try(trial) else in_vain + 1
             has_ended = self._found.answers or self._found.endings or not repeats_plain
-            knows_enough = has_ended and (self._found.calls or (self._turning and not repeats_plain))
+            knows_enough = has_ended and (
+                self._found.calls or (self._turning and not repeats_plain)
+            )
             if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[bool(knows_enough)]:
                 break
         # Half a call also sends the loop round, but scenarios have their own ways to break a call.
