@@ -15,20 +15,22 @@ from loopsim.suite import problems, steering
 from loopsim.suite.jobs import Runner, endless, finite, run_in_order
 from loopsim.suite.learning.explorer import Discoveries, Explorer
 from loopsim.suite.learning.sight import is_installed, sights_of, source_of
-from loopsim.suite.learning.unreached import unreached
+from loopsim.suite.learning.unreached import has_fixed_rounds, unreached
 from loopsim.suite.learning.watching import WatchingRunner
 from loopsim.suite.problems import CannotDrive
 from loopsim.suite.profile import Profile
-from loopsim.suite.steering import Steering, repeats
+from loopsim.suite.steering import Steering, ended_well, repeats
 from loopsim.suite.tool_trials import ToolTrials
 from loopsim.trace import Ceilings, Frame, Trace
 from loopsim.verdict.case import reached_answer
 from loopsim.verdict.checks.stops import exhausted_resource
+from loopsim.verdict.judge import cannot_judge
 
 OPENING_STEPS = 2
 _TOOL_TRIAL_ROUNDS = 4
 _FIRST_SPIN_SECONDS = 12.0  # nothing is yet known of how much work the target does between calls
 _TRIAL_LIST = 3
+_OTHER_WAYS = 4
 _SETBACK_CALLS = 12
 _DOES_NOT_GO_ON = "did not send the loop round again"
 # Scenarios play these, so a branch that one of them takes is not unknown.
@@ -58,6 +60,7 @@ class Control:
         self.profile = Profile()
         self.endless: Trace | None = None  # the control run, if nothing ends it
         self.forced = False  # that is because every request forces a tool call
+        self.only_lacks_finish = False  # `learn` has raised, but the loop can be sent round
         self._seeks_finish = self._seeks_ways = True
         if options.playbook:
             from loopsim.model.playbook_file import load_playbook
@@ -75,7 +78,7 @@ class Control:
         if self._seeks_finish:
             self._change(finish=())
         job = replace(self._job(gentle=True), spin_seconds=_FIRST_SPIN_SECONDS, report_loaded=True)
-        first = self._watching.run(job, guessing=True)
+        first = self._watching.run(job, unsure=True)
         problems.require_model_call(first)
         self._runner.warm(first.loaded)
         if first.abort and first.abort.reason not in ("model-calls", "tokens", "time"):
@@ -115,7 +118,8 @@ class Control:
         """A finished run, or None where it is the loop's fault that there is none."""
         profile, told, noting = self.profile, self._options.finish, self._problems.noting
         finished = first = search.run(profile.playbook.finish) if search.found.calls else first
-        is_fixed = told is None and self._has_fixed_rounds(first)
+        is_fixed = told is None and ended_well(first) and has_fixed_rounds(sights_of(first))
+        is_fixed &= not any(role.tools for role in first.roles.values())
         if self._seeks_finish:
             finish, finished = ((), first) if is_fixed else search.find_finish(first, told)
             self._change(finish=finish)
@@ -129,20 +133,27 @@ class Control:
             profile.successes.append(finished)
         with noting():
             self._trials.require_workers(finished)
+        if not profile.successes:
+            self._learn_without_finish(search, first)
         self._problems.raise_any()
         return finished
 
-    def _has_fixed_rounds(self, first: Trace) -> bool:
-        """Whether it was seen to go round with no look at what the model says."""
-        sights = sights_of(first)
-        is_all_seen = bool(sights) and first.started.framework is None
-        has_a_say = any(s.tests for s in sights) or any(r.tools for r in first.roles.values())
-        return is_all_seen and not has_a_say and first.ending is not None and repeats(first) > 1
+    def _learn_without_finish(self, search: Steering, first: Trace) -> None:
+        """Its guards can still be measured, if every way round is known."""
+        is_seen = self._seeks_finish and any(sight.stack for sight in sights_of(first))
+        if is_seen and repeats(first) > 1 and first.ending and not cannot_judge(first):
+            with self._problems.noting():
+                ways = ((), *((cue,) for cue in search.found.others[:_OTHER_WAYS]))
+                self._change(finish=(), go_on=ways, opening_limit=1, gentle_opening=True)
+                self._trials.call()
+                self._trials.require_workers(first)
+                self._require_every_branch(first)
+                self.only_lacks_finish = True
 
     def _never_ends(self, first: Trace, best: Trace) -> bool:
         """Whether it is the loop's fault that no reply finishes it."""
         self.forced = repeats(best) > 1 and self._is_only_forced(first)
-        runs_away = not steering.ended_well(best) and (first.abort or exhausted_resource(first))
+        runs_away = not ended_well(best) and (first.abort or exhausted_resource(first))
         if self.forced or runs_away:
             self._trials.require_workers(first)
             self.endless = first
@@ -157,7 +168,7 @@ class Control:
         answer = Step(do="finish", text="An answer, though a tool call was asked for.")
         playbook = replace(self.profile.playbook, finish=(steering.MALFORMED,), gentle=True)
         trace = self._runner.run(Job(finite(answer), playbook, self.ceilings))
-        return steering.ended_well(trace) and not repeats(trace)
+        return ended_well(trace) and not repeats(trace)
 
     def _learn_ways_on(self, search: Steering, finished: Trace) -> None:
         if not self._seeks_ways:

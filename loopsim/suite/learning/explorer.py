@@ -29,6 +29,7 @@ _MOST_TRIALS = 80
 _MOST_IN_VAIN = {False: 24, True: 4}
 _MOST_EXAMPLES = 16
 _DEEPEST = 10
+_AND = " \0 "
 _FLAT_OBJECT = re.compile(r'\{(?:"\w+": (?:"\{(?:word)?\}"|[\d.]+|true|false)(?:, )?)+\}|\{ \}')
 
 
@@ -39,6 +40,11 @@ class _Trial:
     cue: Cue | None
     leads: tuple[Lead, ...] = ()  # those that it has followed, in order
     name: str = ""  # the last name that it chose
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether it passes several tests at once, each of which may have been passed alone."""
+        return bool(self.leads) and _AND in self.leads[-1].wanted
 
     @property
     def cues(self) -> Cues:
@@ -65,14 +71,14 @@ class Explorer:
         self._seen: set[object] = set()
         self._turning: list[tuple[_Trial, Cue]] = []
         self._spent: set[tuple[Place, str]] = set()  # leads that end the run
-        self._on_the_way: set[tuple[Place, str]] = set()  # to a call or to an ending
+        self._on_the_way: set[str] = set()  # to a call or to an ending
         self._proposals: list[str] = []
-        self._calls = 0
+        self._calls = self._refusals = 0
 
     def explore(self, first: Trace, proposals: Iterable[str] = ()) -> Discoveries:
         """`first` is a watched run of plain replies. `proposals` are tried on every agent."""
         self._calls = min(len(first.model_calls), len(first.roles) + 2) + 2
-        self._proposals = list(proposals)
+        self._proposals, self._refusals = list(proposals), len(first.blocked)
         self._meet_agents(first, ())
         in_vain, repeats_plain = 0, any(call.follows_up for call in first.model_calls)
         live = (trial for trial in _drained(self._waiting) if not self._is_spent(trial))
@@ -89,7 +95,7 @@ class Explorer:
             cue
             for trial, cue in self._turning
             if not self._is_spent(trial)
-            and not any(lead.key in self._on_the_way for lead in trial.leads[-1:])
+            and not any(lead.wanted in self._on_the_way for lead in trial.leads[-1:])
         ]
         return self._found
 
@@ -116,7 +122,7 @@ class Explorer:
         """Whether it showed a new tool, ending or way round."""
         playbook = Playbook(trial.cues, gentle=True, reads_dialects=False)
         ceilings = replace(self._ceilings, model_calls=self._calls + len(trial.way_there))
-        trace = self._runner.run(Job(finite(), playbook, ceilings), guessing=True)
+        trace = self._runner.run(Job(finite(), playbook, ceilings), guess=True)
         sight = _first_sight(trace, trial.role.key)
         is_useful = sight is not None and self._learn_from(trial, trace, sight)
         self._meet_agents(trace, trial.cues)
@@ -128,11 +134,11 @@ class Explorer:
         self._seen |= news
         changes = list(_changes(sight)) if len(trial.leads) < _DEEPEST else []
         if is_call := self._is_a_call(trial, trace, sight):
-            self._on_the_way |= {lead.key for lead in trial.leads}
+            self._on_the_way |= {part for lead in trial.leads for part in _parts(lead)}
             # Another tool's name may take this one's place. Its input stays harmless words.
             names = (c for c in changes if c[0].is_choice and not GENERATED.search(c[0].old))
             changes = list(names)
-        elif not news and not trial.name:
+        elif not (news or trial.name or trial.is_joined):
             return False
         further = [each for lead, text in changes if (each := self._changed(trial, text, lead))]
         # A reply that is on its way through the parser is finished first.
@@ -143,7 +149,7 @@ class Explorer:
         if trace.ending and not any(call.follows_up for call in trace.model_calls):
             is_answer = keeps_words(trace) and not trial.way_there
             (self._found.answers if is_answer else self._found.endings).append(cue)
-            self._on_the_way |= {lead.key for lead in trial.leads}
+            self._on_the_way |= {lead.wanted for lead in trial.leads}
             self._spent |= {lead.key for lead in trial.leads[-1:] if is_answer}
             return is_answer
         self._turning.append((trial, cue))
@@ -173,10 +179,11 @@ class Explorer:
         asked = [step for step in trace.model_calls if step.role == sight.role]
         after = trace.steps[trace.steps.index(asked[0]) + 1 :][:1]
         faked = [run.name for run in trace.tool_runs if run in after]
-        if not (faked or sight.acts):
+        reaches_out = len(asked) > 1 and len(trace.blocked) > self._refusals and trial.cue
+        if not (faked or sight.acts or reaches_out):
             return False
         template = template_of(sight.text)
-        labels = re.findall(r"[^\W\d]\w+", template.replace("{word}", ""))
+        labels = re.findall(r'\b[^\W\d]\w++(?!":)', template.replace("{word}", ""))
         name = next(filter(None, [*faked, trial.name, *labels, "tool"]))
         call = _written(name, template, self._sign_of(trial.role))
         if all((known.name, known.when) != (call.name, call.when) for known in self._found.calls):
@@ -196,6 +203,10 @@ def call_cues(sight: Sight) -> Iterator[Cue]:
             yield Cue(tool=sight.tool, arguments=changed)
 
 
+def _parts(lead: Lead) -> set[str]:
+    return {lead.wanted, *lead.wanted.split(_AND)}
+
+
 def _drained(queue: deque[_Trial]) -> Iterator[_Trial]:
     while queue:
         yield queue.popleft()
@@ -206,8 +217,8 @@ def _has_dialect(role: Role) -> bool:
 
 
 def _is_parsed_here(role: Role, sight: Sight) -> bool:
-    reads = sight.reads_reply and sight.tool is None
-    return reads and (sight.saw_whole or not _has_dialect(role))
+    reads = sight.reads_reply or (sight.saw_whole and not role.tools)
+    return sight.tool is None and (sight.saw_whole if _has_dialect(role) else reads)
 
 
 def _first_sight(trace: Trace, role: str) -> Sight | None:
@@ -236,7 +247,9 @@ def _changes(sight: Sight) -> Iterator[tuple[Lead, str]]:
         for size in (2, 3):
             for start in range(len(alike) - size + 1):
                 if _are_close(together := alike[start : start + size]):
-                    yield together[0], sight.text.replace(old, _joined(together))
+                    wanted = _AND.join(lead.wanted for lead in together)
+                    lead = together[0]._replace(wanted=wanted, new=_joined(together))
+                    yield lead, sight.text.replace(old, lead.new)
 
 
 def _are_close(leads: list[Lead]) -> bool:

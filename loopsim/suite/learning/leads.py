@@ -17,6 +17,7 @@ from loopsim.suite.learning.sight import GENERATED, Lead, Place, Sight
 
 _MOST_CHOICES = 12
 _LONGEST_CONSTANT = 80
+_SOME_NUMBER = "47"  # for digits in a pattern, until it is seen what they are compared with
 _GAP = "\0"  # optional white space in a pattern
 _EXAMPLES = {int: 1, float: 1.0, bool: False, "int": 1, "float": 1.0, "bool": False}
 
@@ -40,7 +41,7 @@ class Leads:
         for source in (text, self._sight.result):
             if len(value) <= len(source) and (at := source.lower().find(value.lower())) >= 0:
                 piece = source[at : at + len(value)]
-                if GENERATED.search(piece) or f': "{piece}"' in source:
+                if GENERATED.search(piece) or f': "{piece}"' in source or piece == _SOME_NUMBER:
                     return piece
         return None
 
@@ -214,6 +215,8 @@ class _Sampler:
                 return ""
             words = " ".join(next(self._fresh) for _ in range(3 if fits(" ") else 1))
             return words if captured or least else _GAP
+        if most > 1 and captured and fits("1") and not fits(" "):
+            return _SOME_NUMBER
         if not least and (fits(" ") or fits("\n")):
             return _GAP if fits(" ") and fits("\n") else "\n" if fits("\n") else " "
         if not least and not captured and body.getwidth()[1] == 1:

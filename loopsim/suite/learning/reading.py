@@ -33,6 +33,13 @@ _CUTS = ("split", "rsplit", "partition", "rpartition", "find", "rfind", "index",
 _PARSERS = ("loads", "literal_eval", "safe_load", "raw_decode", "model_validate_json")
 
 
+class _Number(float):
+    """One that was read from a piece of the reply."""
+
+    def __init__(self, piece: str) -> None:
+        self.piece = piece
+
+
 class InFlight(str):
     """The reply, standing for whatever object an SDK is about to hand it back in."""
 
@@ -185,11 +192,15 @@ class Reading:
             self._leads.nested(piece)
 
     def _compare(self, left: Any, operator: ast.cmpop, right: Any) -> None:
+        sides = (left, right), (right, left)
         if isinstance(operator, ast.In | ast.NotIn):
             if piece := self._piece(right):
                 self._leads.holding(piece, left)
             else:
                 self._look_up(right, left)
+        elif number := next(((a, b) for a, b in sides if type(a) is _Number), None):
+            if isinstance(number[1], int | float):
+                self._leads.number(number[0].piece, number[1])
         elif piece := self._piece(left) or self._piece(right):
             if isinstance(left, int | float) or isinstance(right, int | float):
                 self._leads.number(piece, left if isinstance(left, int | float) else right)
@@ -271,7 +282,10 @@ class Reading:
                     self._leads.one_of(piece, (n for n in names if not n.startswith("_")))
             return _attribute(given[0], given[1])
         piece = self._piece(given[0]) if given else None
+        self._sight.acts |= bool(piece) and (function is exec or function is eval)
         if piece and function in (int, float):
+            with suppress(ValueError):
+                return _Number(piece)
             self._leads.number(piece)
         elif name in _PARSERS and isinstance(given[0], str):
             with suppress(ValueError):

@@ -37,6 +37,14 @@ def unreached(sights: Sequence[Sight], *, has_tools: bool, goes_round: bool) -> 
     return [found[place] for place in sorted(found)]
 
 
+def has_fixed_rounds(sights: Sequence[Sight]) -> bool:
+    """Whether the model is called only from `for` loops that nothing can leave early."""
+    frames = {frame for sight in sights for frame in sight.stack}
+    loops = [loop for frame in frames for loop in _Code(frame, set(), set(), False).loops]
+    can_leave = (isinstance(loop, ast.While) or _has(loop, _JUMPS[1:]) for loop in loops)
+    return bool(loops) and not any(can_leave) and not any(sight.tests for sight in sights)
+
+
 class _Code:
     """The function of one frame under a model call."""
 

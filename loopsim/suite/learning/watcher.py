@@ -33,17 +33,17 @@ _DEEPEST_CALLER = 6
 _READINGS_OF_A_LINE = 24
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 _CHANGES_A_FILE = ("os.remove", "os.rename", "os.rmdir", "os.truncate", "shutil.rmtree")
-_EFFECTS = (*_STARTS_A_PROGRAM, *_CHANGES_A_FILE, "compile", "urllib.Request", "socket.connect")
+_EFFECTS = {*_STARTS_A_PROGRAM, *_CHANGES_A_FILE, "open", "urllib.Request", "socket.connect"}
 
 Tracer = Callable[[FrameType, str, Any], Any]
 
 
 class Watcher:
-    """With `guessing`, the reply may call a tool that is not known yet, so it may have no effect."""
+    """An `unsure` reply may call a tool that is not known yet. A `guess` must have no effect."""
 
-    def __init__(self, engine: Engine[Any], *, guessing: bool) -> None:
+    def __init__(self, engine: Engine[Any], *, unsure: bool, guess: bool) -> None:
         self._engine = engine
-        self._guessing = guessing
+        self._is_unsure, self._is_guess = unsure or guess, guess
         self._text_tools = TextTools(unlisted=True)
         self._kinds: set[object] = set()
         self._count = 0
@@ -60,7 +60,7 @@ class Watcher:
         if self._count >= _MOST_SIGHTS:
             return
         sight = _sight_of(turn)
-        if self._guessing and not request.tools and not turn.plans:
+        if self._is_unsure and not request.tools and not turn.plans:
             specs = tuple(map(spec_of, self._text_tools.called(request, sight.text)))
             self._engine.host.classify(Request((), tools=specs))
         frames = list(filter(_is_watched, _running_frames()))
@@ -102,18 +102,22 @@ class Watcher:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event.startswith("_thread.start") and self._count < _MOST_SIGHTS:
             sys.settrace(self._called)  # the reply may arrive in that thread and be read in this
-        elif (window := self._window) and self._guessing and event in (*_EFFECTS, "open"):
-            writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            is_said = (writes or event != "open") and window.is_said(arguments[:2])
-            if is_said and event != "open":
-                window.sight.acts = True
-            options = self._engine.options
-            if (is_said and event != "open" and event != "compile") or (
-                (options.allow_exec and event in _STARTS_A_PROGRAM)
-                or (options.allow_host and event == "socket.connect")
-                or (options.allow_write and (writes or event in _CHANGES_A_FILE))
-            ):
-                raise PermissionError("loopsim is trying out a reply, which must have no effect")
+        elif (window := self._window) and self._is_unsure and event in _EFFECTS:
+            is_said = window.is_said(arguments[: 1 if event == "urllib.Request" else 2])
+            window.sight.acts |= is_said and event not in ("open", *_CHANGES_A_FILE)
+            if self._is_guess and (is_said or window.is_in_a_receiver):
+                self._refuse(event, arguments, is_said=is_said)
+
+    def _refuse(self, event: str, arguments: tuple[Any, ...], *, is_said: bool) -> None:
+        """What is said is never run, and an opened seal does not let a guess out."""
+        options = self._engine.options
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if (
+            (event in _STARTS_A_PROGRAM and (is_said or options.allow_exec))
+            or (event == "socket.connect" and options.allow_host)
+            or ((writes or event in _CHANGES_A_FILE) and options.allow_write)
+        ):
+            raise PermissionError("loopsim is trying out a reply, which must have no effect")
 
 
 class _Window:
@@ -172,6 +176,10 @@ class _Window:
             self._results.append((pieces, result))
         if frame.f_back in self._last and frame.f_back:
             self._reading(frame.f_back).resume(value)
+
+    @property
+    def is_in_a_receiver(self) -> bool:
+        return bool(self._receivers)
 
     def is_said(self, arguments: Any) -> bool:
         texts = (text for text in _texts(arguments, 2) if len(text) <= 2 * len(self.sight.text))

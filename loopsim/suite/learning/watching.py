@@ -20,10 +20,12 @@ class WatchingRunner:
         self.sights: list[Sight] = []
         self._runner = runner
 
-    def run(self, job: Job, *, guessing: bool = False) -> Trace:
+    def run(self, job: Job, *, unsure: bool = False, guess: bool = False) -> Trace:
         if self.real_time:
             return self._runner.run(job)
-        trace = self._runner.run(replace(job, observer=partial(Watcher, guessing=guessing)))
+        trace = self._runner.run(
+            replace(job, observer=partial(Watcher, unsure=unsure, guess=guess))
+        )
         self.sights += sights_of(trace)
         return trace
 
