@@ -52,6 +52,7 @@ class Session:
         try:
             control.learn()
         except CannotDrive as problem:
+            self.drivable = control.only_lacks_finish
             self.control = measured(_CONTROL, problem.trace, "error", str(problem)), problem.trace
         else:
             trace = control.endless
