@@ -125,10 +125,7 @@ class Seal:
             _posixsubprocess.fork_exec = checked_fork_exec
 
     def _refuse(self, blocked: Blocked) -> NoReturn:
-        frame: Any = sys._getframe()
-        while frame.f_back and frame.f_globals.get("__name__") in (__name__, "subprocess"):
-            frame = frame.f_back
-        if frame.f_globals.get("__name__") not in _CASUAL_CALLERS:
+        if not _is_casual():
             self.on_block(blocked)
         raise SealError(f"loopsim's seal refused {blocked.what}; {blocked.advice}")
 
@@ -178,7 +175,8 @@ class Seal:
             named = args and isinstance(args[0], str | bytes)
             name = os.fsdecode(args[0]).split()[0] if named else "a new process"
             self._refuse(refusals.program(name))
-        self._on_real_io()
+        if not _is_casual():
+            self._on_real_io()
 
     def _check_kill(self, event: str, args: tuple[Any, ...]) -> None:
         if not (self._may_exec or args[0] == os.getpid() or args[1] == 0):
@@ -258,6 +256,13 @@ class Seal:
             with suppress(OSError):
                 name = sock.getsockname()
                 yield name[1] if isinstance(name, tuple) else os.fsdecode(name)
+
+
+def _is_casual() -> bool:
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "subprocess"):
+        frame = frame.f_back
+    return frame.f_globals.get("__name__") in _CASUAL_CALLERS
 
 
 def _host_name(host: Any) -> str:

@@ -39,6 +39,8 @@ class Filter(NamedTuple):
     @classmethod
     def compile(cls, *, gated: bool, in_namespaces: bool) -> Filter:
         """Without the gate, as under WSL, whatever it would have judged is refused."""
+        from tempfile import TemporaryFile
+
         import pyseccomp as lib
 
         rules, refuse = lib.SyscallFilter(lib.ALLOW), lib.ERRNO(errno.EACCES)
@@ -53,7 +55,7 @@ class Filter(NamedTuple):
             conditions |= {name: [] for name in ATTRIBUTE_CALLS if not in_namespaces}
         for name, arguments in conditions.items():
             rules.add_rule(lib.NOTIFY if gated else refuse, name, *arguments)
-        with open(os.memfd_create("filter"), "w+b") as file:
+        with TemporaryFile() as file:
             rules.export_bpf(file)
             file.seek(0)
             return cls(file.read(), lib.resolve_syscall(lib.Arch.NATIVE, "seccomp"), gated)
