@@ -28,6 +28,7 @@ _MOST_WATCHED = 40
 _MISTAKE = re.compile(
     r"\b(Key|Index|Type|Attribute|Value|JSONDecode|Validation|Assertion|Name|EOF|Syntax)Error\b"
     r"|indices must be|object has no attribute|not subscriptable|Expecting value|values to unpack"
+    r"|can only concatenate|unsupported operand"
 )
 _COMPLAINT = re.compile("error|exception|invalid|fail", re.IGNORECASE)
 
@@ -182,6 +183,7 @@ class ToolTrials:
             return problem
         is_its_way = own is not None and own.raised == visit.raised and not _is_mistake(own)
         tripped = _is_mistake(visit) or (is_fake and visit.raised is not None and not is_its_way)
+        tripped |= not later and own is not None and bool(own.later)
         how = how_it_ended(trace) if ending and ending.exception else "gave up on an error"
         if not is_fake:
             remedy = f"; {remedy_for(name)}" if self._profile.tools[name].may_run else ""

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from loopsim.runners.python.clock import real
 from loopsim.runners.python.clock.scheduler import scheduler
 from loopsim.trace import AbortReason
+from loopsim.world.processes import has_children
 
 MEMORY_ALLOWANCE = 1024**3  # bytes beyond what the process held at the start
 _TICK_SECONDS = 0.02
@@ -104,6 +105,8 @@ class Watchdog:
         hogging = self._cpu - self._cpu_at_switch > _PREEMPT_CPU_SECONDS and scheduler.others_wait
         if self._idle_ticks >= _BLOCKED_TICKS or hogging:
             scheduler.detach_running(self._seen[0])
+        if self._idle_ticks == _ABANDON_TICKS and sys.platform == "linux" and has_children():
+            self._abandon_ticks = _ABANDON_TICKS_WITH_REAL_IO
         if self._idle_ticks >= self._abandon_ticks:
             scheduler.abandon_detached()
         if self._idle_ticks >= self._abandon_ticks + _STUCK_TICKS:
