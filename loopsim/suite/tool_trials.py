@@ -84,7 +84,7 @@ class ToolTrials:
         answers = {
             t.name for r in profile.roles.values() for t in r.request.tools if gives_answer(t)
         }
-        known = {*self._watched, *self._declared, *answers}
+        known = {*self._watched, *self._tried, *self._declared, *answers}
         new = [
             n for n, s in profile.tools.items() if s.may_run and not s.is_inert and n not in known
         ]
