@@ -15,7 +15,6 @@ from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from loopsim.adapters.frameworks import framework_of
 from loopsim.engine.user_code import attributes_of, is_application_file, is_user_file
 from loopsim.messages import ToolSpec
 from loopsim.model.instances import properties_of
@@ -23,17 +22,6 @@ from loopsim.runners.python.tools.heap import closure_of
 
 _MAX_WRAPPERS = 12
 _GUARDS = (ast.Try, ast.With, ast.AsyncWith, ast.Await, ast.keyword)
-_CALLS_A_MODEL = (
-    {"chat", "completions"},
-    {"responses", "create"},
-    {"messages", "create"},
-    {"messages", "stream"},
-    {"generate_content"},
-    {"Runner"},
-    {"completion", "litellm"},
-)
-_RUNS_AN_AGENT = re.compile(r"(sub_?)?agents?$|^llm$", re.IGNORECASE)
-_STARTS = {"run", "run_sync", "arun", "invoke", "ainvoke", "kickoff", "stream", "complete"}
 
 
 def is_users(function: FunctionType) -> bool:
@@ -171,22 +159,3 @@ def has_guards(function: FunctionType) -> bool:
     """Whether the body may hold a handler or a time limit, which a fake in its place would drop."""
     nodes = ast.walk(syntax_of(function) or ast.Pass())
     return any(isinstance(node, _GUARDS) for node in nodes)
-
-
-def reaches_a_model(function: FunctionType) -> bool:
-    """Whether the real tool would have run an agent, as far as its code shows."""
-    seen, queue = {function}, [function]
-    while queue:
-        current = queue.pop()
-        names = names_in(current)
-        if any(needed <= names for needed in _CALLS_A_MODEL):
-            return True
-        if names & _STARTS and any(_RUNS_AN_AGENT.search(name) for name in names):
-            return True
-        for value in referenced_by(current):
-            if framework_of(value) is not None:
-                return True
-            if (inner := body_of(value)) is not None and inner not in seen:
-                seen.add(inner)
-                queue.append(inner)
-    return False

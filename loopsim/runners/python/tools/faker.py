@@ -92,15 +92,12 @@ class ToolFaker:
         """Route HTTP to the run, and swap what `--fake-tool` names: it may be called at once."""
         job = engine.job
         route.backend = _Backend(engine.replies, self._effects)
-        is_replay = job.replies is not None and not job.playbook.tools
+        is_replay = job.tools is not None and not job.playbook.tools
         self._may_run = sealed_by_kernel() and not is_replay
         self._learnt = job.playbook.tools
         if self._may_run and job.watched_tool:
             self._watch = Watch(job.watched_tool, self.runs, engine.recorder.emit)
             self._effects.on_held = self._watch.note_effect
-        self.fake_named_tools()
-
-    def fake_named_tools(self) -> None:
         for name, place in self._options.fake_tool.items():
             location = Location.parse(place)
             found = None if location.is_script else location.load()[1]
