@@ -171,6 +171,10 @@ class Instance:
         if depth < _SHALLOW and (self._steady or not names) and not self._sparse:
             names = [*properties, *names]
         names += [name for name in properties if name in self._fixed]
+        if not self._steady:  # an argument that is pinned to nothing is left out
+            names = [
+                n for n in names if self._fixed.get(n, n) is not None or n in required_of(schema)
+            ]
         values = schema.get("additionalProperties", self._steady)
         if not names and values and depth < _SHALLOW:
             return {"result": self._value(values, "result", depth + 1)}

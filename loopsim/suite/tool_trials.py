@@ -16,7 +16,7 @@ from loopsim.scenario.schema import Step
 from loopsim.suite.jobs import Runner, finite
 from loopsim.suite.problems import CannotDrive, how_it_ended
 from loopsim.suite.profile import Profile
-from loopsim.suite.tool_ways import Visit, choices_offered, ways_to_try
+from loopsim.suite.tool_ways import Visit, better_arguments, ways_to_try
 from loopsim.trace import Ceilings, Trace
 from loopsim.verdict.judge import cannot_judge
 
@@ -95,9 +95,9 @@ class ToolTrials:
     def _watch(self, name: str) -> Visit:
         first = self._visit(name, Faking(), watched=True)
         specs = (tool for role in self._profile.roles.values() for tool in role.request.tools)
-        description = next(tool.description for tool in specs if tool.name == name)
+        tool = next(tool for tool in specs if tool.name == name)
         if not first.calls_a_model and all(run.real for run in first.runs):
-            for arguments in choices_offered(first, description):
+            for arguments in better_arguments(first, tool):
                 again = self._visit(name, Faking(arguments=arguments), watched=True)
                 if again.calls_a_model or not all(run.real for run in again.runs):
                     again.trace.noted["arguments"] = arguments

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from loopsim.contract import Faking, ToolKind, ToolStatus
-from loopsim.engine.tools import Receiver, plain_words
+from loopsim.engine.tools import Receiver, arguments_of, plain_words
+from loopsim.messages import ToolCall, ToolSpec
+from loopsim.model.instances import properties_of, required_of
 from loopsim.trace import ModelCall, ToolRun, Trace
 
 _MOST_RECEIVERS = 3
@@ -81,15 +81,23 @@ def ways_to_try(status: ToolStatus, watched: Visit | None) -> Iterator[Faking]:
             yield from _at(function, own_code=True)
 
 
-def choices_offered(watched: Visit, description: str) -> Iterator[dict[str, Any]]:
-    """Where the tool named an argument that it refused, the values that it seems to want."""
-    with suppress(ValueError, IndexError):
-        arguments = json.loads(watched.runs[0].arguments)
-        echoed = [n for n, v in arguments.items() if isinstance(v, str) and v in watched.result]
-        offered = ["".join(each) for each in _QUOTED.findall(f"{watched.result}\n{description}")]
-        if len(echoed) == 1 and len(arguments) > 1:
-            wanted = [word for word in dict.fromkeys(offered) if word not in arguments]
-            yield from ({echoed[0]: word} for word in wanted[:_MOST_CHOICES])
+def better_arguments(watched: Visit, tool: ToolSpec) -> Iterator[dict[str, Any]]:
+    """Changes that the tool's own answer suggests. None stands for leaving an argument out."""
+    arguments = arguments_of(
+        ToolCall("", tool.name, watched.runs[0].arguments if watched.runs else "")
+    )
+    answer = watched.result.partition("\n\n")[0]
+    echoed = [name for name, value in arguments.items() if type(value) is str and value in answer]
+    if len(echoed) == 1 and len(arguments) > 1:  # it may want one of a few names there
+        offered = ("".join(each) for each in _QUOTED.findall(f"{answer}\n{tool.description}"))
+        wanted = [word for word in dict.fromkeys(offered) if word not in arguments]
+        yield from ({echoed[0]: word} for word in wanted[:_MOST_CHOICES])
+    optional = [n for n in properties_of(tool.parameters) if n not in required_of(tool.parameters)]
+    if named := [name for name in optional if re.search(rf"\b{re.escape(name)}\b", answer)]:
+        if named[0] in arguments:
+            yield dict.fromkeys(name for name in optional[1:] if name in arguments)
+        else:
+            yield dict.fromkeys(named, "Look into it.")
 
 
 def _at(function: str | None, *, own_code: bool) -> Iterator[Faking]:

@@ -29,6 +29,14 @@ def run(task, model, tools, wait):
 def sleep():
     time.sleep(90)
 
+def shared_import():
+    import sys, tempfile
+    sys.path.append(folder := tempfile.mkdtemp())
+    with open(folder + "/slow.py", "w") as file:
+        file.write("import time; time.sleep(90)")
+    threading.Thread(target=__import__, args=["slow"]).start()
+    import slow
+
 def event():
     return threading.Event().wait(90)
 

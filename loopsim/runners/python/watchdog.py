@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import itertools
 import os
 import signal
 import sys
@@ -21,6 +22,9 @@ _BLOCKED_TICKS = 15
 _ABANDON_TICKS = 100
 _ABANDON_TICKS_WITH_REAL_IO = 3_000
 _STUCK_TICKS = 500  # on top of those
+# With no tick for so long, the watchdog itself is stuck. A spin in C is caught well before.
+_SILENCE_SECONDS = 30
+_TICKS_PER_SIGN_OF_LIFE = 100
 _PREEMPT_CPU_SECONDS = 1.0
 _LAST_CHANCE_CPU_SECONDS = 0.5
 _RACING_FACTOR = 12  # a loop that does wait, but ever so briefly, is given this much longer
@@ -51,6 +55,8 @@ class Watchdog:
         self._progress = progress
         self._spin_seconds = spin_seconds
         self._abandon_ticks = _ABANDON_TICKS_WITH_REAL_IO if real_io else _ABANDON_TICKS
+        self._stack_file = stack_file
+        self._silence = _SILENCE_SECONDS + 5 * spin_seconds
         self._parent = os.getppid()
         self._memory_cap = peak_memory() + MEMORY_ALLOWANCE
         self._cpu = self._cpu_at_switch = self._cpu_at_jump = self._cpu_at_progress = 0.0
@@ -77,7 +83,12 @@ class Watchdog:
 
     def _watch(self) -> None:
         self._cpu = time.process_time()
-        while not self._stop.acquire(timeout=_TICK_SECONDS):
+        for tick in itertools.count():
+            if tick % _TICKS_PER_SIGN_OF_LIFE == 0:
+                # It takes the scheduler's lock. This timer takes none, not even the interpreter's.
+                faulthandler.dump_traceback_later(self._silence, exit=True, file=self._stack_file)
+            if self._stop.acquire(timeout=_TICK_SECONDS):
+                break
             self._arm_backstop(2 * self._spin_seconds)
             if os.getppid() != self._parent:
                 self._abort("died")
@@ -86,6 +97,7 @@ class Watchdog:
             self._take_readings()
             self._check_blocking()
             self._check_spinning()
+        faulthandler.cancel_dump_traceback_later()
         self._stopped.release()
 
     def _take_readings(self) -> None:

@@ -5,10 +5,12 @@ Conditions, events, semaphores, futures and `queue.Queue` are built on these, so
 
 from __future__ import annotations
 
+import _thread
 import queue
 import threading
 from collections import deque
-from types import GenericAlias
+from importlib import _bootstrap
+from types import GenericAlias, SimpleNamespace
 from typing import Any
 
 from loopsim.runners.python.clock import real
@@ -172,6 +174,8 @@ def _is_alive(self: threading.Thread) -> bool:
 
 def replacements() -> list[tuple[Any, str, Any]]:
     return [
+        # A thread may wait in the middle of an import, while another wants the same module.
+        (_bootstrap, "_thread", SimpleNamespace(**vars(_thread) | {"allocate_lock": Lock})),
         (threading, "Lock", Lock),
         (threading, "_allocate_lock", Lock),
         (threading, "_CRLock", None),  # RLock then falls back to its Python form, built on Lock

@@ -6,9 +6,10 @@ import dis
 import gc
 import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from types import CellType, FrameType, FunctionType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from loopsim.engine.tools import Receiver, ToolSource, arguments_of
@@ -17,9 +18,10 @@ from loopsim.messages import ToolCall
 from loopsim.runners.python.tools.bodies import nested_code
 from loopsim.trace import Noted
 
-_VALUES_SEARCHED = 300
+_VALUES_SEARCHED = 100
 _DEPTH_SEARCHED = 4
 _MOST_RECEIVERS = 150
+_MOST_MISSES = 8  # a function that is so often called without them is a helper
 _EXCERPT_CHARS = 60
 
 
@@ -51,6 +53,7 @@ class Watch:
         self.tool, self._source, self._emit = tool, source, emit
         self._running: dict[FrameType, str] = {}  # with what each has yielded
         self._ended: list[Receiver] = []
+        self._misses: Counter[CodeType] = Counter()
 
     def note_effect(self) -> None:
         self._emit(Noted({"effect_held": True}))
@@ -61,15 +64,22 @@ class Watch:
 
     def _on_event(self, frame: FrameType, event: str, value: Any) -> None:
         if event == "call" and is_application_file(frame.f_code.co_filename):
-            code = frame.f_code
-            if frame not in self._running and (plans := self._source.waiting([self.tool])):
-                is_function = code.co_name == "<lambda>" or not code.co_name.startswith("<")
-                if is_function and is_handed(
-                    reversed(list(frame.f_locals.values())), plans[0].call
-                ):
-                    self._running[frame] = ""
+            self._enter(frame)
         elif event == "return" and frame in self._running:
             self._leave(frame, value)
+
+    def _enter(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if self._misses[code] >= _MOST_MISSES or frame in self._running:
+            return
+        if plans := self._source.waiting([self.tool]):
+            is_function = code.co_name == "<lambda>" or not code.co_name.startswith("<")
+            if is_function and is_handed(reversed(list(frame.f_locals.values())), plans[0].call):
+                self._running[frame] = ""
+            else:
+                self._misses[code] += 1
+        elif self._ended:
+            sys.setprofile(None)  # the call is over, and watching is slow
 
     def _leave(self, frame: FrameType, value: Any) -> None:
         code = frame.f_code
