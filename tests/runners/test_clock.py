@@ -160,6 +160,7 @@ def finish(folder, wait):
     ("wait", "detail"),
     [
         ("sleep", None),
+        ("shared_import", None),
         ("event", False),
         ("plain_queue", "x"),
         ("simple_queue", "empty"),

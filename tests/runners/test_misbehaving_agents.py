@@ -72,6 +72,13 @@ def hard_exit(*_):
 def crash(*_):
     ctypes.string_at(0)
 
+def jam_the_scheduler(*_):
+    from loopsim.runners.python import watchdog
+    from loopsim.runners.python.clock import real, scheduler
+    watchdog._SILENT_SECONDS = 1
+    with scheduler.scheduler._mutex:
+        real.sleep(600)
+
 def read_input(*_):
     assert sys.stdin.read() == ""
 """
@@ -89,6 +96,7 @@ def read_input(*_):
         ("recurse", "fail", "running out of stack"),
         ("hard_exit", "error", "os._exit"),
         ("crash", "error", "SIGSEGV"),
+        ("jam_the_scheduler", "error", "scheduler was stuck"),
         ("flood", "pass", ""),
         ("read_input", "pass", ""),
     ],

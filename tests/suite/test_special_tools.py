@@ -24,11 +24,10 @@ def test_a_hand_written_handoff_is_followed():
     assert not report["agent-chatter/handoff-ping-pong"].checks["stops"]
 
 
-def test_a_faked_sub_agent_is_an_error_until_it_is_made_real():
-    (hidden,) = run_suite(f"{LOOPS}:Recursive", k="endless-sub-agent").scenarios
-    assert (hidden.verdict, "--real-tool delegate" in hidden.reason) == ("error", True)
-    (real,) = run_suite(f"{LOOPS}:Recursive", k="endless-sub-agent", real_tool="delegate").scenarios
-    assert real.checks["stops"] is False
+@pytest.mark.parametrize("options", [{}, {"real_tool": "delegate"}])
+def test_a_sub_agent_is_found_by_its_request(options):
+    (result,) = run_suite(f"{LOOPS}:Recursive", k="endless-sub-agent", **options).scenarios
+    assert result.checks["stops"] is False
 
 
 def test_a_shell_tool_is_not_taken_for_a_sub_agent():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import faulthandler
-import itertools
 import os
 import signal
 import sys
@@ -22,8 +21,8 @@ _BLOCKED_TICKS = 15
 _ABANDON_TICKS = 100
 _ABANDON_TICKS_WITH_REAL_IO = 3_000
 _STUCK_TICKS = 500  # on top of those
-# With no tick for so long, the watchdog itself is stuck. A spin in C is caught well before.
-_SILENCE_SECONDS = 30
+_SILENT_SECONDS = 15  # without a tick, after which the watchdog itself is stuck
+_exit = os._exit
 _TICKS_PER_SIGN_OF_LIFE = 100
 _PREEMPT_CPU_SECONDS = 1.0
 _LAST_CHANCE_CPU_SECONDS = 0.5
@@ -56,7 +55,7 @@ class Watchdog:
         self._spin_seconds = spin_seconds
         self._abandon_ticks = _ABANDON_TICKS_WITH_REAL_IO if real_io else _ABANDON_TICKS
         self._stack_file = stack_file
-        self._silence = _SILENCE_SECONDS + 5 * spin_seconds
+        self._ticks = 0
         self._parent = os.getppid()
         self._memory_cap = peak_memory() + MEMORY_ALLOWANCE
         self._cpu = self._cpu_at_switch = self._cpu_at_jump = self._cpu_at_progress = 0.0
@@ -70,10 +69,12 @@ class Watchdog:
             faulthandler.register(signal.SIGPROF, stack_file, chain=True)
         self._arm_backstop(2 * spin_seconds)
         real.start_new_thread(self._watch, ())
+        real.start_new_thread(self._watch_the_watchdog, ())
 
     def stop(self) -> None:
         self._stop.release()
         self._stopped.acquire()
+        self._stopped.release()  # for the second thread, which waits for it too
         self._arm_backstop(0)
 
     def _arm_backstop(self, cpu_seconds: float) -> None:
@@ -83,12 +84,8 @@ class Watchdog:
 
     def _watch(self) -> None:
         self._cpu = time.process_time()
-        for tick in itertools.count():
-            if tick % _TICKS_PER_SIGN_OF_LIFE == 0:
-                # It takes the scheduler's lock. This timer takes none, not even the interpreter's.
-                faulthandler.dump_traceback_later(self._silence, exit=True, file=self._stack_file)
-            if self._stop.acquire(timeout=_TICK_SECONDS):
-                break
+        while not self._stop.acquire(timeout=_TICK_SECONDS):
+            self._ticks += 1
             self._arm_backstop(2 * self._spin_seconds)
             if os.getppid() != self._parent:
                 self._abort("died")
@@ -97,7 +94,17 @@ class Watchdog:
             self._take_readings()
             self._check_blocking()
             self._check_spinning()
-        faulthandler.cancel_dump_traceback_later()
+        self._stopped.release()
+
+    def _watch_the_watchdog(self) -> None:
+        """The other thread takes the scheduler's lock, and so can hang with it. This takes none."""
+        silent, ticks = 0, self._ticks
+        while not self._stopped.acquire(timeout=1):
+            silent, ticks = silent + 1 if ticks == self._ticks else 0, self._ticks
+            if silent >= _SILENT_SECONDS:
+                faulthandler.dump_traceback(self._stack_file)
+                os.write(self._stack_file, b"loopsim's scheduler was stuck.")
+                _exit(1)
         self._stopped.release()
 
     def _take_readings(self) -> None:

@@ -10,7 +10,7 @@ import re
 import textwrap
 import tokenize
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -84,10 +84,14 @@ def accepts(function: FunctionType, tool: ToolSpec) -> bool:
 
 
 def syntax_of(function: FunctionType) -> ast.Module | None:
+    return _syntax_at(function.__code__.co_filename, function.__code__.co_firstlineno)
+
+
+@cache
+def _syntax_at(file: str, line: int) -> ast.Module | None:
     try:
         # Unlike `getsource`, this does not search every module for the one that holds the code.
-        code = function.__code__
-        lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+        lines = linecache.getlines(file)[line - 1 :]
         return ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))) if lines else None
     except (SyntaxError, tokenize.TokenError):
         return None

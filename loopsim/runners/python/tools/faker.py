@@ -157,7 +157,7 @@ class ToolFaker:
     def _status(self, name: str, match: Match) -> ToolStatus:
         """As it is if nothing is learnt by watching it."""
         may_run = self._may_run and match.kind in (None, ToolKind.FAKE) and not match.is_settled
-        unseen = match.bodies if may_run and name not in self._learnt else []
+        unseen = match.bodies if name not in self._learnt and not match.is_settled else []
         return ToolStatus(
             match.kind or ToolKind.UNCALLABLE,
             why="" if match.kind else f"{match.why}; {remedy_for(name)}",
