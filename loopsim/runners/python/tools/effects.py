@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from loopsim.runners.python.tools.shaping import Pliant
 from loopsim.wire import HttpRequest, HttpResponse
 
 _JSON = {"content-type": "application/json"}
+_SHELL = re.compile(r"(\S*/)?(ba|z|da)?sh(\s+-\S+)*$")
 _TEXT = ResultShape()
 
 
@@ -50,6 +52,7 @@ class Effects:
     def __init__(self, source: ToolSource) -> None:
         self.tools: dict[str, Faking] = {}  # those whose own code runs
         self.on_held: Callable[[], None] = lambda: None  # an effect holds a call's arguments
+        self.expects_commands = False
         self._source = source
         self._latest: dict[int, Effect] = {}  # by the id of its plan
         self._has_dropped = False
@@ -62,6 +65,8 @@ class Effects:
 
     def may_be_work(self, command: str, *, reads_input: bool) -> bool:
         """Whether a new process may be what a call ends in. Any other can really run, sealed."""
+        if reads_input and _SHELL.match(command):  # it may be started long before its first call
+            return self.expects_commands or bool(self._plans)
         return any(
             reads_input or self.tools[plan.call.name].any_effect or mentions(command, plan.call)
             for plan in self._plans

@@ -98,6 +98,9 @@ class ToolFaker:
         if self._may_run and job.watched_tool:
             self._watch = Watch(job.watched_tool, self.runs, engine.recorder.emit)
             self._effects.on_held = self._watch.note_effect
+        if self._watch or (self._may_run and any(w.at == "effect" for w in self._learnt.values())):
+            self._effects.expects_commands = True
+            fake_subprocesses(self._effects)
         for name, place in self._options.fake_tool.items():
             location = Location.parse(place)
             found = None if location.is_script else location.load()[1]
@@ -198,8 +201,7 @@ class ToolFaker:
         status = replace(status, carries_marker=marked, arguments=arguments)
         if way.at == "body" and not way.function and not status.runs_own_code:
             return status
-        if not self._effects.tools:
-            fake_subprocesses(self._effects)
+        fake_subprocesses(self._effects)
         self._effects.tools[name] = way
         usual = status.kind if match.may_act else ToolKind.FAKE
         found = ToolKind.REAL if way is _UNSEEN else _KINDS.get(way.at, usual)

@@ -14,7 +14,7 @@ import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from loopsim.runners.python.clock.scheduler import FOREVER
@@ -26,6 +26,7 @@ _STATEMENTS = re.compile(r"\n|;|&&")
 _children: dict[int, _Child] = {}
 
 
+@cache
 def fake_subprocesses(effects: Effects) -> None:
     popen: Any = subprocess.Popen
     loop: Any = asyncio.SelectorEventLoop
@@ -44,9 +45,11 @@ def fake_subprocesses(effects: Effects) -> None:
             return await real_transport(self, *args, **options)
         kind, ready = vars(asyncio.unix_events)["_UnixSubprocessTransport"], self.create_future()
         transport = kind(self, *args, waiter=ready, **options)
-        exited = partial(self.call_soon_threadsafe, transport._process_exited)
-        _children[transport.get_pid()].on_exit = exited
         await ready
+        child = _children[transport.get_pid()]
+        child.on_exit = partial(self.call_soon_threadsafe, transport._process_exited)
+        if transport._proc.returncode is not None:
+            child.on_exit(transport._proc.returncode)
         return transport
 
     popen._execute_child, loop._make_subprocess_transport = execute, make_transport
