@@ -10,6 +10,7 @@ import re
 import shlex
 import sys
 import threading
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -27,24 +28,36 @@ def run_script(
     """
     source = file.read_bytes()
     words = shlex.split(command or "")[1:]
-    if words[-1:] == ["<"]:
-        del words[-1]
-    elif any("{task}" in word for word in words):
-        words = [word.replace("{task}", task) for word in words]
-    elif command or _READS_ARGUMENT.search(source.decode("latin-1")):
-        words.append(task)
-    sys.argv = [str(file), *words]
+    is_placed = any("{task}" in word for word in words)
+    words = [str(file), *(word.replace("{task}", task) for word in words)]
+    is_last = not is_placed and (command or _READS_ARGUMENT.search(source.decode("latin-1")))
+    flags = []
     for name, value in arguments.items():
         text = value if isinstance(value, str) else json.dumps(value)
-        sys.argv += [f"--{name}"] if value is True else [f"--{name}", text]
+        flags += [f"--{name}"] if value is True else [f"--{name}", text]
     sys.stdin = io.TextIOWrapper(io.BytesIO(f"{task}\n".encode()), encoding="utf-8")
     _quit_at_second_prompt()
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__ = str(file)
     try:
-        exec(compile(source, str(file), "exec", dont_inherit=True), vars(main))
+        _execute(source, [*words, *([task] if is_last else []), *flags])
+    except SystemExit as end:
+        if not (is_last and command and _is_usage_error(end)):
+            raise
+        _execute(source, [*words, *flags])
     finally:
         _shut_down()
+
+
+def _execute(source: bytes, words: list[str]) -> None:
+    sys.argv = words
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = words[0]
+    exec(compile(source, words[0], "exec", dont_inherit=True), vars(main))
+
+
+def _is_usage_error(end: SystemExit) -> bool:
+    """Whether argparse or Click refused the command line, so that nothing has run yet."""
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(end.__traceback__)]
+    return modules[-1] == "argparse" or "UsageError" in repr(type(end.__context__).__mro__)
 
 
 def _quit_at_second_prompt() -> None:

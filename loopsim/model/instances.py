@@ -176,7 +176,7 @@ class Instance:
                 n for n in names if self._fixed.get(n, n) is not None or n in required_of(schema)
             ]
         values = schema.get("additionalProperties", self._steady)
-        if not names and values and depth < _SHALLOW:
+        if not names and not properties and values and depth < _SHALLOW:
             return {"result": self._value(values, "result", depth + 1)}
         return {n: self._value(properties.get(n), n, depth + 1) for n in dict.fromkeys(names)}
 

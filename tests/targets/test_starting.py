@@ -1,4 +1,4 @@
-"""Every kind of target is handed the task in the form that it takes. No model is needed for that."""
+"""Every kind of target is handed the task in the form that it takes."""
 
 import asyncio
 import dataclasses

@@ -14,7 +14,7 @@ _BUILTINS = (dict, list, tuple, set, str, int, bool, len, next, reversed, isinst
 _READS = {"get", "items", "keys", "values", "lower", "upper", "strip"}
 _ACTS = (
     *(ast.Global, ast.Nonlocal, ast.Import, ast.ImportFrom, ast.With, ast.AsyncWith, ast.Await),
-    *(ast.Delete, ast.AugAssign, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+    *(ast.Delete, ast.Raise, ast.AugAssign, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
 )
 
 
