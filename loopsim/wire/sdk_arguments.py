@@ -9,7 +9,7 @@ from typing import Any
 
 from loopsim.messages import Message, Request, ToolCall
 from loopsim.wire.api import Api
-from loopsim.wire.gemini import CONTINUATION as CONTINUATION
+from loopsim.wire.gemini import CONTINUATION
 from loopsim.wire.jsontext import Json
 
 _TASK_BUDGET_BETA = "task-budgets-2026-03-13"

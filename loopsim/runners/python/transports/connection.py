@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -20,6 +21,9 @@ Answer = Callable[[float | None], Pieces]  # it is told the client's read timeou
 
 _MAY_BE_HTTP = re.compile(rb"[A-Z]{3,7} |[A-Z]{0,7}$")
 _LONGEST_HEAD = 2**20
+# OpenAI closes a WebSocket after an hour. Twice that ends pings which would go on for ever, and
+# comes too late to pass for the loop's own deadline.
+_LONGEST_SILENCE = 7_200
 
 
 class Connection:
@@ -101,6 +105,7 @@ class _WebSocket:
         self._codec = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
         self._handshake = handshake
         self._message: list[bytes] = []
+        self._last_asked = time.monotonic()
 
     def accept(self, head: h11.Request) -> Answer:
         self._codec.initiate_upgrade_connection(list(head.headers), head.target)
@@ -111,7 +116,8 @@ class _WebSocket:
         self._codec.receive_data(data)
         for event in self._codec.events():
             if isinstance(event, self._events.Ping):
-                yield _at_once(self._codec.send(event.response()))
+                is_stale = time.monotonic() - self._last_asked > _LONGEST_SILENCE
+                yield _at_once(None if is_stale else self._codec.send(event.response()))
             elif isinstance(event, self._events.CloseConnection):
                 yield _at_once(self._codec.send(event.response()), None)
             elif isinstance(event, self._events.Message):
@@ -122,6 +128,7 @@ class _WebSocket:
                     self._message.clear()
 
     def _turn(self, message: bytes) -> Answer:
+        self._last_asked = time.monotonic()
         try:
             turn = WebSocketTurn(self._handshake.url, self._handshake.headers, message)
         except WireError as error:
