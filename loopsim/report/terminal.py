@@ -121,9 +121,8 @@ def _print_causes(screen: _Screen, report: Report, *, verbose: bool) -> None:
             _print_cause(screen, report, cause, verbose=verbose)
     if mended := [cause for cause in causes if cause.code]:
         screen.line()
-        which = "this" if len(causes) == 1 else f"{len(mended)} of these"
         screen.line(
-            (f"To mend {which}, put these lines above the function that makes one run:", "")
+            ("To set the limits and keep the work, put this above the function of one run:", "")
         )
         for line in mended[0].code.splitlines():
             screen.line((line, "cyan"))
