@@ -49,11 +49,11 @@ def _blocks(report: Report) -> Iterator[str]:
     if report.guards:
         rows = [
             (
-                "❌" if g.fails else "✅" * g.met,
+                _MARKS.get(folding.guard_state(report, layer)[0], ""),
                 layer,
                 escaped(folding.guard_finding(report, layer)),
             )
-            for layer, g in report.guards.items()
+            for layer in report.guards
         ]
         yield markdown_table(rows, ["", "Guard", "Found"])
     yield _pattern_table(report)

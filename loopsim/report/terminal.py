@@ -100,8 +100,8 @@ class _Screen:
 def print_guards(report: Report, console: Console) -> None:
     screen = _Screen(console)
     screen.line((f"{'Guard':<13}Found", "bold"))
-    for layer, guard in report.guards.items():
-        style = "red" if guard.fails else "green" if guard.met else "dim"
+    for layer in report.guards:
+        style = _COLOURS.get(folding.guard_state(report, layer)[0], "dim")
         screen.detail(folding.guard_finding(report, layer), style, f"{layer:<13}")
 
 

@@ -60,6 +60,13 @@ def test_only_a_pass_or_a_fair_limit_earns_anything(others):
     assert scores("passed") > scores("failed")
 
 
+def test_a_limit_that_ends_long_healthy_work_too_does_not_rank_a_loop_below_its_twin():
+    healthy, slow = ["healthy/a", "healthy/b"], "time/a"
+    bare = entry(*(result(id, "passed") for id in healthy), result(slow, "failed"))
+    guarded = entry(*(result(id, "capped") for id in healthy), result(slow, "passed"))
+    assert [each.score for each in compare([bare, guarded]).rows] == [66.7, 100]
+
+
 def test_with_everything_skipped_there_is_no_score():
     found = row(result("delegation/a", "skipped"))
     assert (found.score, found.weighted_score) == (None, None)

@@ -112,6 +112,14 @@ def test_the_reference_job_passes_in_under_ten_lines(project):
     assert list(tests.values()) == [None] * 11, done.stdout
 
 
+def test_max_dollars_is_a_test_of_its_own(project):
+    source = "import loopsim\ntest_it = loopsim.conformance('agent.py:run', max_dollars=1, arg={'cap': 1})"
+    write_agent(project, source, "test_it.py")
+    _, tests = run_pytest(project, "-k", "dollars")
+    ((kind, text),) = tests.values()
+    assert (kind, "the worst case of one run is 1 model call" in text) == ("failure", True)
+
+
 def test_a_run_that_leaves_its_cassette_fails_the_test(loopsim):
     from openai import OpenAI
 

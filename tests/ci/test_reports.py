@@ -11,7 +11,7 @@ from loopsim import Report, render, run
 from loopsim.report import evidence
 from loopsim.verdict.baseline import Baseline
 from loopsim.verdict.findings import Findings
-from loopsim.verdict.report import Heading
+from loopsim.verdict.report import Finding, Heading, ScenarioResult
 
 DATA = Path(__file__).parent / "data"
 AGENT = f"{DATA / 'agent.py'}:run"
@@ -95,6 +95,19 @@ def test_html_is_self_contained_and_keeps_text_as_text(reports):
     assert "\x1b" not in text
     for part in ("Guards", "Patterns", "Timeline", "Tokens so far", "The cycle", "Partial output"):
         assert part in page.text
+
+
+def test_no_format_shows_a_key_that_the_agent_raised():
+    key = "sk-" + "a1B2" * 8
+    finding = Finding(check="finishes", summary="it raised", detail=f"bad key {key}")
+    results = [
+        ScenarioResult(id="time/a", pattern="time", verdict="fail", findings=[finding]),
+        ScenarioResult(id="time/b", pattern="time", verdict="error", reason=f"bad key {key}"),
+    ]
+    report = Findings(scenarios=results, notes=[key]).report(Heading("a"))
+    for format in ("json", "junit", "html", "markdown"):
+        assert "bad key" in render(report, format)
+        assert key not in render(report, format)
 
 
 def test_the_cycle_is_the_block_that_repeated(reports):

@@ -32,10 +32,11 @@ def test_list_and_show():
 
 
 def test_a_failure_says_what_where_and_how_to_rerun(tmp_path):
-    done = cli("run", f"{TOOL_LOOP}:Unguarded", "--seed", 3, "--json", tmp_path / "r.json")
+    options = ["-k", "fresh-arguments", "-k", "parallel-calls", "--max-calls", 20, "--seed", 3]
+    done = cli("run", f"{TOOL_LOOP}:Unguarded", *options, "-v", "--json", tmp_path / "r.json")
     assert done.returncode == 1
-    assert len(done.stdout.splitlines()) < 100
-    assert "did not stop within 100 model calls" in done.stdout
+    assert "stops: did not stop within 20 model calls" in done.stdout
+    assert "also: endless-tools/parallel-calls" in done.stdout
     line = int(done.stdout.partition(f"at: {TOOL_LOOP}:")[2].split()[0])
     assert "while" in (ROOT / TOOL_LOOP).read_text().splitlines()[line - 1]
 
@@ -46,7 +47,7 @@ def test_a_failure_says_what_where_and_how_to_rerun(tmp_path):
 
     report = json.loads((tmp_path / "r.json").read_text())
     assert (report["schema"], report["seed"], report["verdict"]) == (1, 3, "fail")
-    assert list(report["guards"]) == ["iterations", "tokens", "time", "progress"]
+    assert (report["guards"], report["worst_case"]) == ({}, None)
     keys = {"id", "pattern", "verdict", "checks", "model_calls", "tool_calls", "tokens"}
     assert keys | {"virtual_seconds"} <= report["scenarios"][0].keys()
 
@@ -89,6 +90,13 @@ def test_bad_input_gets_a_short_message_and_exit_2(tmp_path, source, arguments, 
     assert "Traceback" not in said
     assert len(said.splitlines()) < 10
     assert [file.name for file in tmp_path.iterdir()] == ["agent.py"]
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(tmp_path):
+    (tmp_path / "file").touch()
+    done = cli("run", f"{TOOL_LOOP}:Unguarded", "--html", tmp_path / "file/r.html")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("loopsim: Cannot write")
 
 
 def processes_under(scratch):
