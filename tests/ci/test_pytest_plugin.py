@@ -113,7 +113,11 @@ def test_the_reference_job_passes_in_under_ten_lines(project):
 
 
 def test_max_dollars_is_a_test_of_its_own(project):
-    source = "import loopsim\ntest_it = loopsim.conformance('agent.py:run', max_dollars=1, arg={'cap': 1})"
+    source = """
+        from loopsim import conformance
+
+        test_it = conformance("agent.py:run", max_dollars=1, arg={"cap": 1})
+    """
     write_agent(project, source, "test_it.py")
     _, tests = run_pytest(project, "-k", "dollars")
     ((kind, text),) = tests.values()
