@@ -6,7 +6,8 @@ import shlex
 import pytest
 from harness import EXAMPLES, ROOT, cli, run_suite
 
-from loopsim.cli import app
+from loopsim.cli import COMMANDS
+from loopsim.cli.parsing import flags_of, parser_for
 from loopsim.scenario.schema import Scenario, Step
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,13 +47,13 @@ def test_every_scenario_key_is_documented():
 
 
 def test_the_docs_and_the_commands_have_the_same_flags():
-    from typer.main import get_command
-
-    commands = get_command(app).commands
-    flags = {name: {o for p in each.params for o in p.opts} for name, each in commands.items()}
+    flags = {name: set(flags_of(parser_for(name, each))) for name, each in COMMANDS.items()}
     manual = "\n".join(map(text_of, PAGES))
     every = {flag for each in flags.values() for flag in each if flag.startswith("--")}
-    assert sorted(flag for flag in every - {"--jobs", "--output"} if flag not in manual) == []
+    assert (
+        sorted(flag for flag in every - {"--help", "--jobs", "--output"} if flag not in manual)
+        == []
+    )
     for name, rest in re.findall(r"^(?:\$ )?(?:\S+/)?loopsim (\w+) (.*)", manual, re.MULTILINE):
         used = re.findall(r"(?<![\w-])--[a-z][\w-]*", rest.partition(" -- ")[0])
         assert name not in flags or set(used) <= flags[name], f"loopsim {name} {rest}"

@@ -7,37 +7,51 @@ from __future__ import annotations
 
 import pkgutil
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
-import typer
+from loopsim.cli.parsing import parse, parser_for
+from loopsim.errors import UsageError, did_you_mean
 
-from loopsim.errors import UsageError
-
-app = typer.Typer(
-    help="Play runaway failures against an agent loop, and see whether its guards hold.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+COMMANDS: dict[str, Callable[..., None]] = {}
 for _module in pkgutil.iter_modules(__path__):
-    for _name, _command in (
-        vars(import_module(f"{__name__}.{_module.name}")).get("COMMANDS", {}).items()
-    ):
-        app.command(_name)(_command)
+    COMMANDS |= vars(import_module(f"{__name__}.{_module.name}")).get("COMMANDS", {})
+
+
+def _overview() -> str:
+    rows = (f"  {name:9}{(each.__doc__ or '').splitlines()[0]}" for name, each in COMMANDS.items())
+    return "\n".join(
+        [
+            "usage: loopsim COMMAND [options]\n",
+            "Play runaway failures against an agent loop, and see whether its guards hold.\n",
+            *rows,
+            "\n`loopsim COMMAND --help` lists a command's options.",
+        ]
+    )
+
+
+def _dispatch(name: str = "", *words: str) -> None:
+    if name in ("", "-h", "--help"):
+        print(_overview())
+        sys.exit(0 if name else 2)
+    if name not in COMMANDS:
+        hint = did_you_mean(name, COMMANDS) or f" The commands are: {', '.join(COMMANDS)}."
+        raise UsageError(f"There is no command {name!r}.{hint}")
+    COMMANDS[name](**parse(parser_for(name, COMMANDS[name]), words))
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="loopsim")
+        _dispatch(*sys.argv[1:])
     except UsageError as error:
         from loopsim.report.text import inert
 
         print(f"loopsim: {inert(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Exception:  # status 1 would say that the agent had failed
         import traceback
 

@@ -5,19 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from loopsim.cli import flags
 from loopsim.cli.output import Interruption, check_writable, progress_bar, write_file
+from loopsim.cli.parsing import Word
 from loopsim.errors import UsageError
 
 Targets = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="TARGET",
-        help="As for run; or TARGET@VENV, to run it in another environment; or a saved "
+    Word(
+        "",
+        "TARGET",
+        "As for run; or TARGET@VENV, to run it in another environment; or a saved "
         "report.json. Without one, the targets of [tool.loopsim], or else the example loops.",
-        show_default=False,
     ),
 ]
 
@@ -48,7 +47,7 @@ def bench(targets: Targets = None, *, given: flags.Given) -> None:
                 entries.append(each if isinstance(each, Entry) else each.run(show))
     except KeyboardInterrupt:
         if not entries:
-            raise typer.Exit(interruption.status) from None
+            raise SystemExit(interruption.status) from None
     comparison = compare(entries, interrupted=len(entries) < len(waiting))
     formats.print_comparison(comparison, Console())
     for file, render in (
@@ -58,7 +57,7 @@ def bench(targets: Targets = None, *, given: flags.Given) -> None:
     ):
         if file:
             write_file(file, render(comparison))
-    raise typer.Exit(interruption.status if comparison.interrupted else comparison.exit_code)
+    raise SystemExit(interruption.status if comparison.interrupted else comparison.exit_code)
 
 
 def _check_files(files: list[Path | None], targets: list[str]) -> None:

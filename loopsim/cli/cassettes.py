@@ -11,11 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from loopsim.cli import flags
-from loopsim.cli.flags import flag
 from loopsim.cli.output import Interruption
+from loopsim.cli.parsing import Word
 from loopsim.errors import UsageError
 from loopsim.report.text import inert
 from loopsim.stored import check_writable, write_atomically
@@ -27,23 +25,21 @@ if TYPE_CHECKING:
     from loopsim.options import Options
     from loopsim.trace import Trace
 
-CassetteFile = Annotated[Path, typer.Argument(metavar="FILE", help="A cassette or a trace.")]
-Output = Annotated[Path, flag("-o --output", "FILE", "Where to write the cassette.")]
+CassetteFile = Annotated[Path, Word("", "FILE", "A cassette or a trace.")]
+Output = Annotated[Path, Word("-o --output", "FILE", "Where to write the cassette.")]
 Update = Annotated[
-    bool, typer.Option("--update", help="Record FILE again, with its stored task and options.")
+    bool, Word("--update", "", "Record FILE again, with its stored task and options.")
 ]
-Runs = Annotated[Path, typer.Argument(metavar="PATH", help="A cassette, a trace or a folder.")]
+Runs = Annotated[Path, Word("", "PATH", "A cassette, a trace or a folder.")]
 SaveScenario = Annotated[
-    Path | None, flag("--save-scenario", "FILE", "Save the run's loop as a scenario.")
+    Path | None, Word("--save-scenario", "FILE", "Save the run's loop as a scenario.")
 ]
-WithText = Annotated[
-    bool, typer.Option("--with-text", help="Let that scenario quote the run's own text.")
-]
+WithText = Annotated[bool, Word("--with-text", "", "Let that scenario quote the run's own text.")]
 MaxDollars = Annotated[
-    float | None, flag("--max-dollars", "DOLLARS", "End the run at this cost. [1]")
+    float | None, Word("--max-dollars", "DOLLARS", "End the run at this cost. [1]")
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")]
-Synthetic = Annotated[bool, typer.Option("--synthetic", help="Label the provider as not real.")]
+Overwrite = Annotated[bool, Word("--overwrite", "", "Replace FILE if it exists.")]
+Synthetic = Annotated[bool, Word("--synthetic", "", "Label the provider as not real.")]
 _OF_A_SUITE = (
     "finish",
     "continue_",
@@ -104,7 +100,7 @@ def record(
             _say(note, sys.stderr)
         if isinstance(problem, UsageError):
             raise
-        raise typer.Exit(interruption.status) from None
+        raise SystemExit(interruption.status) from None
     output = output if recorded.path == file else recorded.path
     _say(cassette.inspect(cassette.load_cassette(output)).to_text())
     _show_ending(recorded.trace, plan)
@@ -112,7 +108,7 @@ def record(
         _say(f"The seal refused {what}; {advice}.")
     if recorded.cut_short:
         _say(f"The run was ended: {recorded.cut_short}. The exchanges so far are in {output}.")
-        raise typer.Exit(1)
+        raise SystemExit(1)
     _say(f"Recorded in {output}.")
 
 
@@ -134,7 +130,7 @@ def replay(file: CassetteFile, targets: flags.Targets = None, *, given: flags.Gi
         replayed = cassette.replay(loaded, target, options)
     if replayed.divergence:
         _say(f"The run diverged from {file}: {replayed.divergence}")
-        raise typer.Exit(1)
+        raise SystemExit(1)
     trace = replayed.trace
     _show_ending(trace, plan)
     _say(

@@ -5,9 +5,8 @@ from __future__ import annotations
 import textwrap
 from typing import Annotated
 
-import typer
-
 from loopsim.cli import flags
+from loopsim.cli.parsing import Word
 from loopsim.report.text import inert
 
 _EXPECTED = {
@@ -31,7 +30,7 @@ def list_scenarios(*, given: flags.Given) -> None:
 
 @flags.with_options("scenarios")
 def show(
-    id: Annotated[str, typer.Argument(help="A scenario's id, as `loopsim list` gives it.")],
+    id: Annotated[str, Word("", "ID", "A scenario's id, as `loopsim list` gives it.")],
     *,
     given: flags.Given,
 ) -> None:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import typer
-
 from loopsim.cli.output import progress_bar
 
 if TYPE_CHECKING:
@@ -54,7 +52,7 @@ def demo() -> None:
     console.print(table)
     console.print(f"The loops are in {folder}", markup=False, soft_wrap=True, highlight=False)
     console.print("Now try your own: [bold]loopsim run my_agent.py:run[/]", highlight=False)
-    raise typer.Exit(0 if as_expected else 2)
+    raise SystemExit(0 if as_expected else 2)
 
 
 def _cell(result: ScenarioResult) -> str:

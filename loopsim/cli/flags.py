@@ -10,8 +10,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
+from loopsim.cli.parsing import Word
 from loopsim.errors import UsageError
 from loopsim.options import FLAGS, FORMATS, Flag, Options
 
@@ -23,17 +22,13 @@ Command = Callable[..., None]
 ABOUT_REPORTS = ("baseline", *FORMATS)
 Targets = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="TARGET",
-        help="file.py:name, package.module:name, script.py, a name from [tool.loopsim.targets], "
+    Word(
+        "",
+        "TARGET",
+        "file.py:name, package.module:name, script.py, a name from [tool.loopsim.targets], "
         "or `-- COMMAND ...` for any language. Without one, what [tool.loopsim] lists.",
-        show_default=False,
     ),
 ]
-
-
-def flag(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(*name.split(), metavar=metavar or None, help=help, show_default=False)
 
 
 def with_options(*only: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -50,7 +45,6 @@ def with_options(*only: str, but: Collection[str] = ()) -> Callable[[Command], C
         own = inspect.signature(command, eval_str=True).parameters.values()
         parameters = [*(each for each in own if each.name != "given"), *map(_parameter, flags)]
         vars(wrapper)["__signature__"] = inspect.Signature(parameters)
-        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
         return wrapper
 
     return decorate
@@ -63,7 +57,7 @@ def _parameter(option: Flag) -> inspect.Parameter:
     default = ",".join(option.default) if isinstance(option.default, tuple) else option.default
     is_shown = default is not None if option.is_number else option.name == "require"
     spelling = f"-j {option.spelling}" if option.name == "jobs" else option.spelling
-    about = flag(spelling, option.metavar, option.help + (f" [{default}]" if is_shown else ""))
+    about = Word(spelling, option.metavar, option.help + (f" [{default}]" if is_shown else ""))
     return inspect.Parameter(
         option.name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -90,13 +84,13 @@ def _pair(option: Flag, entry: str) -> tuple[str, Any]:
 
 
 def what_to_run(words: list[str] | None) -> list[Any]:
-    """The parser drops the `--`, which is all that tells a command from a target."""
+    """The targets, or else the command after `--`."""
     if "--" not in sys.argv:
         return words or []
     command = sys.argv[sys.argv.index("--") + 1 :]
     if not command:
         raise UsageError("There is no command after `--`. Try: loopsim run -- node agent.js")
-    if command != words:
+    if words:
         raise UsageError("Give either a TARGET or `-- COMMAND`, not both.")
     return [command]
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from loopsim.cli import flags
-from loopsim.cli.flags import flag
 from loopsim.cli.output import INTERRUPTED, check_writable, progress_bar, write_file
+from loopsim.cli.parsing import Word
 
-Out = Annotated[Path, flag("--out", "DIR", "Where findings are saved. [loopsim-findings]")]
+Out = Annotated[Path, Word("--out", "DIR", "Where findings are saved. [loopsim-findings]")]
 Budget = Annotated[
     int | None,
-    flag("--budget", "N", "How much to try, in short runs. [360; 200 for a framework]"),
+    Word("--budget", "N", "How much to try, in short runs. [360; 200 for a framework]"),
 ]
 TimeLimit = Annotated[
-    float | None, flag("--time-limit", "SECONDS", "Give up after this much real time. [600]")
+    float | None, Word("--time-limit", "SECONDS", "Give up after this much real time. [600]")
 ]
 
 
@@ -45,7 +43,7 @@ def hunt(
         with progress_bar("learning the loop") as show:
             report = hunt_plan(plan, out, budget, seconds, show)
     except KeyboardInterrupt:
-        raise typer.Exit(INTERRUPTED) from None
+        raise SystemExit(INTERRUPTED) from None
 
     from rich.console import Console
     from rich.text import Text
@@ -56,7 +54,7 @@ def hunt(
     Console().print(text, soft_wrap=True)
     if json_file:
         write_file(json_file, report.to_json())
-    raise typer.Exit(INTERRUPTED if report.cut_short == "interrupt" else report.exit_code)
+    raise SystemExit(INTERRUPTED if report.cut_short == "interrupt" else report.exit_code)
 
 
 COMMANDS = {"hunt": hunt}

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated
 
 from loopsim.cli import flags
+from loopsim.cli.parsing import Word
 from loopsim.errors import UsageError
 from loopsim.options import FORMATS
 from loopsim.stored import check_writable, write_atomically
 
-Output = Annotated[Path | None, flags.flag("-o --output", "FILE", "Save it, and do not print it.")]
+Output = Annotated[Path | None, Word("-o --output", "FILE", "Save it, and do not print it.")]
 _OF_A_SUITE = ("k", "scenarios", "require", "max_dollars", "baseline", *FORMATS)
 
 

@@ -11,10 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from loopsim.cli import flags
 from loopsim.cli.output import Interruption, check_writable, progress_bar, write_file
+from loopsim.cli.parsing import Word
 from loopsim.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from loopsim.verdict.report import Report
 
 
-Verbose = Annotated[bool, flags.flag("-v --verbose", "", "Show every fix and every scenario.")]
+Verbose = Annotated[bool, Word("-v --verbose", "", "Show every fix and every scenario.")]
 
 
 @flags.with_options()
@@ -45,10 +44,10 @@ def run(targets: flags.Targets = None, *, verbose: Verbose = False, given: flags
     reports = _run_and_print(plans, verbose=verbose)
     _write_files(plans, reports)
     if len(reports) < len(plans) or reports[-1].interrupted:
-        raise typer.Exit(interruption.status)
+        raise SystemExit(interruption.status)
     from loopsim.report.formats import deciding
 
-    raise typer.Exit(deciding(reports).exit_code)
+    raise SystemExit(deciding(reports).exit_code)
 
 
 def _check_files(plans: Sequence[Plan]) -> None:

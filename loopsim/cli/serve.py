@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from loopsim.cli import flags
-from loopsim.cli.flags import flag
+from loopsim.cli.parsing import Word
 from loopsim.errors import UsageError
 from loopsim.options import Options
 
@@ -21,27 +21,27 @@ DEFAULT_SCENARIO = "healthy/direct-answer"
 @flags.with_options("tool_result", "seed")
 def serve(
     scenario: Annotated[
-        str | None, flag("-k --scenario", "ID-OR-FILE", f"Play this scenario. [{DEFAULT_SCENARIO}]")
+        str | None, Word("-k --scenario", "ID-OR-FILE", f"Play this scenario. [{DEFAULT_SCENARIO}]")
     ] = None,
-    cassette: Annotated[Path | None, flag("--cassette", "FILE", "Play this recording.")] = None,
+    cassette: Annotated[Path | None, Word("--cassette", "FILE", "Play this recording.")] = None,
     upstream: Annotated[
-        str | None, flag("--upstream", "URL", "Be a budget gateway in front of this provider.")
+        str | None, Word("--upstream", "URL", "Be a budget gateway in front of this provider.")
     ] = None,
     max_tokens: Annotated[
-        int | None, flag("--max-tokens", "N", "The gateway's budget for each run. [1000000]")
+        int | None, Word("--max-tokens", "N", "The gateway's budget for each run. [1000000]")
     ] = None,
     store: Annotated[
-        str | None, flag("--store", "URL-OR-FILE", "Keep the gateway's counts in Redis or a file.")
+        str | None, Word("--store", "URL-OR-FILE", "Keep the gateway's counts in Redis or a file.")
     ] = None,
     period: Annotated[
         str | None,
-        flag("--period", "PERIOD", "Renew its budget each hour, day, month or N seconds."),
+        Word("--period", "PERIOD", "Renew its budget each hour, day, month or N seconds."),
     ] = None,
     real_tool: Annotated[
-        list[str] | None, flag("--real-tool", "NAME", "Let the model call this tool; '*' for all.")
+        list[str] | None, Word("--real-tool", "NAME", "Let the model call this tool; '*' for all.")
     ] = None,
-    host: Annotated[str, flag("--host", "ADDRESS", "Where to listen. [127.0.0.1]")] = "127.0.0.1",
-    port: Annotated[int, flag("--port", "N", "0 picks a free one. [8765]")] = 8765,
+    host: Annotated[str, Word("--host", "ADDRESS", "Where to listen. [127.0.0.1]")] = "127.0.0.1",
+    port: Annotated[int, Word("--port", "N", "0 picks a free one. [8765]")] = 8765,
     *,
     given: flags.Given,
 ) -> None:
