@@ -43,30 +43,37 @@ class McpEndpoint:
 
 
 def _new_manager() -> Any:
-    with needed_for("The MCP server", "mcp>=2"):
-        import mcp_types as types
+    with needed_for("The MCP server", "mcp"):
+        from mcp import types
         from mcp.server.lowlevel import Server
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-    tools = {
-        spec.name: types.Tool(
-            name=spec.name, description=spec.description, input_schema=dict(spec.parameters)
-        )
+    tools = [
+        {"name": spec.name, "description": spec.description, "inputSchema": dict(spec.parameters)}
         for spec in MCP_TOOLS
-    }
+    ]
 
-    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(tools.values()))
+    async def list_tools(*_: Any) -> types.ListToolsResult:
+        return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            if params.name not in tools:
+            if all(params.name != spec.name for spec in MCP_TOOLS):
                 raise ToolFailure(f"Unknown tool: {params.name}")
             text = await context.request.scope[_CALL](params.name, params.arguments or {})
             failed = False
         except ToolFailure as failure:
             text, failed = str(failure), True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
+        result = {"content": [{"type": "text", "text": text}], "isError": failed}
+        return types.CallToolResult.model_validate(result)
 
-    server = Server("loopsim", on_list_tools=list_tools, on_call_tool=call_tool)
+    server: Any
+    if hasattr(Server, "call_tool"):  # version 1 of the SDK, which many agents pin
+        server = Server("loopsim")
+        server.request_handlers[types.ListToolsRequest] = list_tools
+        server.request_handlers[types.CallToolRequest] = lambda request: call_tool(
+            server.request_context, request.params
+        )
+    else:
+        server = Server("loopsim", on_list_tools=list_tools, on_call_tool=call_tool)
     return StreamableHTTPSessionManager(server, json_response=True, stateless=True)
