@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial, wraps
 from importlib import import_module
+from threading import Thread
 from typing import Any, TypeVar
 
 from loopsim.guards import _httpx, _transports
 from loopsim.guards._budget import Budget
 from loopsim.guards._exchange import Layer
+from loopsim.guards._scope import carried, current_budget
 
 Client = TypeVar("Client")
 
@@ -67,6 +70,7 @@ def keep_to_deadlines(client: Any) -> None:
 def guard_all(outside: Budget | None = None) -> ExitStack:
     """Guard every HTTP client in the process, until what this returns is closed.
 
+    Threads and pools' jobs inherit the budget that they are started in.
     A model call that no `with Budget():` covers is charged to `outside`, or else refused.
     """
     _everywhere.close()
@@ -76,14 +80,24 @@ def guard_all(outside: Budget | None = None) -> ExitStack:
             _wrap(kind, method, partial(guard, Layer(outside=outside, is_sdk=False)))
             if guard is _httpx.send:
                 _wrap(kind, "_send_single_request", _httpx.send_in_time)
+    _wrap(Thread, "start", _start_inside)
+    _wrap(
+        ThreadPoolExecutor, "submit", lambda submit, job, /, *a, **k: submit(carried(job), *a, **k)
+    )
     return _everywhere
+
+
+def _start_inside(start: Any) -> None:
+    if current_budget():
+        start.__self__.run = carried(start.__self__.run)
+    start()
 
 
 def _wrap(kind: type, name: str, guard: Callable[..., Any]) -> None:
     inner = getattr(kind, name)
 
     @wraps(inner)
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         return guard(inner.__get__(self), *args, **kwargs)
 
     setattr(kind, name, method)

@@ -11,9 +11,10 @@ import asyncio
 import inspect
 import math
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from loopsim.guards._deadline import TICK_SECONDS, alarms, in_helper
 from loopsim.guards._frames import awaited, cleaning_up, in_finally, stack
@@ -38,6 +39,20 @@ def current_budget() -> Budget | None:
     """The budget of the innermost `with` statement or `@budgeted` call around this code."""
     scopes = open_scopes()
     return scopes[-1].budget if scopes else None
+
+
+def carried(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, inside the scopes that are open now, in whichever thread it is called."""
+    scopes = tuple(open_scopes())
+
+    def inside(*args: Any, **kwargs: Any) -> Any:
+        token = _scopes.set(scopes)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _scopes.reset(token)
+
+    return inside
 
 
 def _task() -> asyncio.Task[object] | None:

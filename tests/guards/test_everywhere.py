@@ -5,13 +5,15 @@ import gzip
 import json
 import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import httpx2
 import pytest
 
-from loopsim.guards import Budget, Reason, Stopped, guard_all, guard_client
+from loopsim.guards import Budget, NoBudget, Reason, Stopped, guard_all, guard_client
 from loopsim.messages import Reply, Usage
 from loopsim.wire import StreamFault, find_api
 from loopsim.wire.websocket import WebSocketTurn
@@ -135,6 +137,19 @@ def test_outside_a_budget_only_model_calls_are_refused(url):
         with_urllib(url + CHAT, question(stream=False))
     with_urllib(url + CHAT, question(stream=False))
     assert spare.spent.iterations == 1
+
+
+def test_threads_and_a_shared_pool_charge_the_run_that_gave_them_the_work(url):
+    ask = partial(with_urllib, url + CHAT, question(stream=False))
+    with ThreadPoolExecutor(1) as pool:
+        with Budget() as first:
+            pool.submit(ask).result()
+            with Budget() as second:
+                pool.submit(ask).result()
+                (thread := threading.Thread(target=ask)).start()
+                thread.join()
+        assert isinstance(pool.submit(ask).exception(), NoBudget)
+    assert (first.spent.iterations, second.spent.iterations) == (3, 2)
 
 
 @pytest.mark.parametrize("operation", ["converse", "converse_stream"])
