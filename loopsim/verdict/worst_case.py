@@ -138,7 +138,9 @@ class Evidence:
         cap = self._limit("iterations", "cap")
         for id, trace in self.traces.items() if cap.value != math.inf else ():
             ran_on = _cut_off(trace, "model-calls") and not self.retries_for_ever(trace)
-            if ran_on and not answered(trace) < cap.value:
+            if (ran_on and math.isnan(cap.value)) or (
+                trace.abort and answered(trace) + ran_on > cap.value
+            ):
                 return self._passed(id, "cap")
         most = max(map(answered, self._ended), default=0)
         return Figure(most, f"the longest run seen, past {cap.how}") if most > cap.value else cap
@@ -181,9 +183,8 @@ class Evidence:
     def _spend(self, replies: Figure, call: FullCall) -> tuple[float, Figure]:
         """Tokens and dollars: what the cap allows, or what the budget does if that is less."""
         is_listed = prices.price(Usage(1), call.model) is not None
-        rates = "${:,.4g} in and ${:,.4g} out a million tokens".format(
-            *(1e6 * r for r in call.rates)
-        )
+        price_in, price_out = (f"${1e6 * rate:,.4g}" for rate in call.rates)
+        rates = f"{price_in} in and {price_out} out a million tokens"
         at = f"at {call.model}'s {rates}"
         if not is_listed:
             at = f"assuming {rates}, since {call.model or 'the model'} has no known price"
