@@ -30,7 +30,8 @@ def main():
     for key, row, environment, target in rows(asked.applications):
         if asked.keys and key not in asked.keys:
             continue
-        command = [environment / "bin/python", HERE / "measure.py", target.name, row["package"]]
+        words = [target.name, row["package"], str(row.get("max-calls", 100))]
+        command = [environment / "bin/python", HERE / "measure.py", *words]
         done = subprocess.run(command, cwd=target.parent, stdout=subprocess.PIPE, encoding="utf-8")
         if done.returncode:
             failed.append(key)

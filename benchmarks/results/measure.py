@@ -21,8 +21,8 @@ def cell(layer, guard):
     return f"{limit}, but not when {guard.path}" if guard.path else limit
 
 
-def measure(target, package):
-    plan = Plan.of(target, {"k": SCENARIOS, "jobs": 1})
+def measure(target, package, ceiling):
+    plan = Plan.of(target, {"k": SCENARIOS, "jobs": 1, "max_calls": int(ceiling)})
     scenarios = {scenario.id: scenario for scenario in (*chosen_scenarios(plan.options), OUTAGE)}
     with open_session(plan) as start:
         session = start()

@@ -147,8 +147,8 @@ def held_against(
     marked = [_with_known(result, failed, new=result.id in added) for result in scenarios]
     if new := sum(result.status == "new" for result in marked):
         notes.append(
-            f"{counted(new, 'new scenario')} did not pass; that is tolerated until you write the "
-            "baseline again with --json"
+            f"{counted(new, 'new scenario')} did not pass, which is tolerated; write the baseline "
+            "again with --json"
         )
     return marked, guards, worst, notes
 
