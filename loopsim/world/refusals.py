@@ -46,7 +46,7 @@ def connection(host: str, port: int | None, path: str = "", transport: str = "")
         return Blocked("network", what, "no run may look for cloud credentials")
     server, variable = _server_at(host, port)
     if server is None:
-        return Blocked("network", what, f"pass --allow-host {host}")
+        return Blocked("network", what, f"unless it serves a model, pass --allow-host {host}")
     return Blocked(
         "network",
         f"a connection to {server} at {place}",
