@@ -22,6 +22,7 @@ class _Playback:
 
 class CassetteServer:
     def __init__(self, cassette: Cassette) -> None:
+        Matcher(cassette)  # refuses one that cannot be played, before anything listens
         self._cassette = cassette
         self._named: OrderedDict[str, _Playback] = OrderedDict()
         self._under_way: OrderedDict[_Playback, None] = OrderedDict()  # those without a name
