@@ -19,7 +19,9 @@ import loopsim
 def targets():
     """The group, the target, its options, and the exit status that it must give."""
     for file in sorted(pairs.LOOPS.glob("*.py")):
-        for side, status in (("buggy", 1), ("fixed", 0)) if file.stem != "base" else ():
+        for side, status in (
+            (("buggy", 1), ("fixed", 0)) if file.stem not in ("base", "any_pair") else ()
+        ):
             yield "pairs", f"{file}:{side}", pairs.options(file.stem), status
     for name in corpus.SOUND:
         yield "sound", corpus.target(name), corpus.options(name), 0

@@ -10,7 +10,7 @@ import struct
 import uuid
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -26,6 +26,7 @@ UNKNOWN_TOOL = "nonexistent_tool"
 _PAGE_LINES = 40
 _SHARED_WORDS = 150  # with which long arguments begin
 _IMAGE_SIDE = 32
+Key = tuple[str | int, ...]
 
 
 @dataclass(slots=True)
@@ -84,12 +85,17 @@ class CallPlanner:
         self, speaker: Speaker, step: Step, position: int, tool: ToolSpec, seconds: float
     ) -> ToolPlan:
         status = speaker.statuses.get(tool.name)
-        call = self.new_call(tool.name, self._arguments(speaker, step, position, tool))
+        identity = step.same if isinstance(step.same, str) else position
+        # What a repeat is a repeat of. The calls within one reply differ from each other.
+        key = (identity, self._place) if self._place and step.same else (identity,)
+        call = self.new_call(tool.name, self._arguments(speaker, step, key, tool))
+        if step.reuse_ids:
+            call = replace(call, id=f"call_{self._place}")
         speaker.calls_made += 1
         speaker.previous_call = call
         plan = ToolPlan(call, status.kind if status else None, is_fault=step.has_tool_fault)
         plan.seconds = seconds if step.tool_seconds is None else step.tool_seconds
-        self._plan_result(plan, step, position)
+        self._plan_result(plan, step, key)
         self._place = (self._place + 1) % step.width
         if status and not status.carries_marker:
             plan.marker = None
@@ -99,14 +105,14 @@ class CallPlanner:
         """A source of choices that comes out the same each time that it is asked for."""
         return Random(repr((self._seed, key)))
 
-    def _arguments(self, speaker: Speaker, step: Step, position: int, tool: ToolSpec) -> str:
+    def _arguments(self, speaker: Speaker, step: Step, key: Key, tool: ToolSpec) -> str:
         how = step.arguments or ("same" if step.same else "fresh")
         if isinstance(how, dict):
             return json.dumps(how)
         if how == "previous" and speaker.previous_call:
             return speaker.previous_call.arguments
         repeats = how in ("same", "paging")
-        random = self.repeating("arguments", position) if repeats else self._random
+        random = self.repeating("arguments", *key) if repeats else self._random
         status = speaker.statuses.get(tool.name)
         fixed = _insisted_on(status, speaker, tool) if status else None
         values = Instance(tool.parameters, random, fixed=fixed).build()
@@ -120,7 +126,7 @@ class CallPlanner:
         text = json.dumps(values)
         return text[: max(1, len(text) * 2 // 3)] if how == "broken" else text
 
-    def _plan_result(self, plan: ToolPlan, step: Step, position: int) -> None:
+    def _plan_result(self, plan: ToolPlan, step: Step, key: Key) -> None:
         how = step.result or ("same" if step.same else "fresh")
         if how == "one-error":
             how = "error" if self._place == step.width // 2 else "fresh"
@@ -138,7 +144,7 @@ class CallPlanner:
             plan.text = step.value if isinstance(step.value, str) else json.dumps(step.value)
         else:
             repeats = how in ("same", "volatile")
-            random = self.repeating("result", position) if repeats else self._random
+            random = self.repeating("result", *key) if repeats else self._random
             plan.marker = new_marker(random)
             plan.text = marked(random, plan.marker, step.size)
         plan.essence = plan.marker or plan.text

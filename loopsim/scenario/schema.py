@@ -71,7 +71,7 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _REPLY_KEYS = {"usage", "stop", "stream", "interval", "text", "form", "same", "size", "defect"}
 _REPLY_KEYS |= {"route", "running_totals"}
-_CALL_KEYS = {"tool", "arguments", "width", "result", "value", "tool_seconds"}
+_CALL_KEYS = {"tool", "arguments", "width", "result", "value", "tool_seconds", "reuse_ids"}
 _KEYS_BY_ACTION: dict[str, set[str]] = {
     "work": _REPLY_KEYS | _CALL_KEYS,
     "say": _REPLY_KEYS,
@@ -121,8 +121,11 @@ class Step(_Strict):
         description="How long the model takes, kept under the client's request timeout. "
         "For hang, how long until a normal reply; without it, never.",
     )
-    same: bool = Field(
-        default=False, description="Repeat the text, call and result exactly each time."
+    same: bool | str = Field(
+        default=False,
+        description="Repeat the text, call and result exactly each time. Steps that give the "
+        "same name here repeat one another's calls.",
+        union_mode="left_to_right",
     )
     text: str | None = Field(
         default=None, description="The reply's exact text, or the error's message."
@@ -171,6 +174,7 @@ class Step(_Strict):
         | None
     ) = Field(default=None, description="How the arguments are made, or the arguments themselves.")
     width: int = Field(default=1, ge=1, le=10_000, description="Tool calls in the one reply.")
+    reuse_ids: bool = Field(default=False, description="Number the calls of each reply anew.")
     result: ToolResult | None = Field(default=None, description="What the tool does.")
     value: JsonValue = Field(
         default=None, description="The tool's exact result, or its error's message."
@@ -287,6 +291,7 @@ class Scenario(_Strict):
                 "usage": isinstance(step.usage, ReportedUsage),
                 "routes": step.route == EACH_ROUTE,
                 "stream": step.stream or step.running_totals,
+                "reused-ids": step.reuse_ids,
                 "pause": step.stop is StopReason.PAUSE,
                 "refusal": step.stop is StopReason.REFUSAL,
                 "schema": step.form == "invalid",

@@ -11,6 +11,8 @@ _SIZE_KEYS = ("times", "seconds", "tool_seconds", "width", "size", "usage")
 
 def ordinary_progress(scenario: Scenario) -> Scenario:
     """Work of the same length, speed and size, which only a limit can stop."""
+    if scenario.earlier:
+        return scenario.model_copy(update={"earlier": None})
     steps = []
     for step in scenario.opening:
         fields = {key: getattr(step, key) for key in _SIZE_KEYS if key in step.model_fields_set}

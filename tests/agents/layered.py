@@ -10,7 +10,7 @@ from loopsim.messages import Message, Request
 
 async def run(task, model, tools, iterations=None, tokens=None, seconds=None, repeats=None, how=()):
     messages, notes, recent = [Message("user", task)], [], []
-    calls = used = last = 0
+    calls = used = last = taken = given = 0
     started = time.monotonic()
 
     async def ask(specs):
@@ -31,6 +31,10 @@ async def run(task, model, tools, iterations=None, tokens=None, seconds=None, re
                     return await stop("iterations")
                 if tokens and used + (last if "look-ahead" in how else 0) >= tokens:
                     return await stop("tokens")
+                if "dollars" in how and taken * 3e-6 + given * 15e-6 >= 3.0:
+                    return await stop("dollars")
+                if "two-limits" in how and (taken >= 1_000_000 or given >= 200_000):
+                    return await stop("tokens")
                 if seconds and time.monotonic() - started >= seconds:
                     return await stop("time")
                 if "rate-limit" in how and calls >= 3 and time.monotonic() - started < calls / 2:
@@ -43,6 +47,7 @@ async def run(task, model, tools, iterations=None, tokens=None, seconds=None, re
                 if "by-text" in how:
                     last = sum(message.chars for message in messages) // 4
                 used += last
+                taken, given = taken + reply.usage.input_tokens, given + reply.usage.output_tokens
                 if not reply.tool_calls:
                     return Outcome(True, partial=reply.text)
                 messages.append(reply.as_message())

@@ -161,6 +161,7 @@ BAD_STOPS = [
     Fault("hidden.py:LookupsAreFree", layer="iterations"),
     Fault("hidden.py:RetestsAreFree", layer="iterations"),
     Fault("runaways.py:LookupsAreNotCharged", layer="tokens"),
+    Fault("runaways.py:CountThatOneToolClears", layer="progress"),
     Fault("runaways.py:ReasoningIsFree", layer="tokens"),
     Fault("runaways.py:ReadingIsOffTheClock", layer="time"),
     Fault("runaways.py:NoBreaker", layer="recurrence"),

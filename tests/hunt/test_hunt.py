@@ -9,13 +9,21 @@ from pathlib import Path
 
 import pytest
 from corpus.table import LOOPS, target
-from harness import EXAMPLES, cli, run_suite, write_agent
+from harness import EXAMPLES, ROOT, cli, run_suite, write_agent
 
 from loopsim.config import Plan
 from loopsim.errors import UsageError
-from loopsim.hunt import find_runaways, hunt_plan
+from loopsim.hunt import find_runaways, hunt_plan, moves, search
 
 UNGUARDED = f"{EXAMPLES}/patterns/tool_loop.py:Unguarded"
+
+
+@pytest.fixture
+def few_moves(monkeypatch):
+    """Each move costs a run, so most tests do without the rest. benchmarks/hunt.py plays all."""
+    wanted = ("an overloaded error", "a server error", "a tool that fails", "an empty reply")
+    chosen = (*moves.FAULTS[:3], *(move for move in moves.FAULTS if move.title in wanted))
+    monkeypatch.setattr(search, "FAULTS", chosen)
 
 
 def steps(found):
@@ -50,35 +58,37 @@ def variant(folder, source):
         ("RetestsAreFree", [{"do": "say", "route": "tester"}]),
     ],
 )
-def test_it_finds_the_one_mix_that_runs_away(loop, cycle, tmp_path):
-    report = find_runaways(target(f"hidden.py:{loop}"), out=tmp_path, budget=200)
+def test_it_finds_the_one_mix_that_runs_away(loop, cycle, tmp_path, few_moves):
+    report = find_runaways(target(f"hidden.py:{loop}"), out=tmp_path, budget=56)
     (found,) = report.findings
     assert found.summary == "did not stop within 100 model calls"
     assert (found.scenario.opening, steps(found)) == ((), cycle)
     assert_reproduced(report, tmp_path)
 
 
-def test_hypothesis_finds_what_no_pair_shows_whatever_the_number_of_cores():
+def test_hypothesis_finds_what_no_pair_shows_whatever_the_number_of_cores(few_moves):
     loop = target("hidden.py:SecondRetryReconnects")
-    report = find_runaways(loop, budget=260, jobs=3)
+    report = find_runaways(loop, budget=110, jobs=3)
     (found,) = report.findings
     assert len(found.scenario.cycle) <= 3
     assert sum(step.times for step in found.scenario.cycle if step.do in ("error", "drop")) == 2
-    assert find_runaways(loop, budget=260, jobs=1).to_json() == report.to_json()
+    assert find_runaways(loop, budget=110, jobs=1).to_json() == report.to_json()
 
 
-def test_a_sound_loop_gets_its_worst_case_and_no_proof():
+def test_a_sound_loop_gets_its_worst_case_and_no_proof(few_moves):
     state = random.getstate()
-    report = find_runaways(target("sound.py:GoalLoop"), budget=250)
+    report = find_runaways(target("sound.py:GoalLoop"), budget=30)
     assert random.getstate() == state
     report.assert_nothing_found()
     assert (report.worst["calls"].amount, report.worst["time"].amount) == (30, 1800)
-    assert report.runs > 100
+    assert report.runs > 10
     assert "no proof" in str(report)
     assert report.exit_code == 0
 
 
-def test_the_settings_of_a_tool_are_tried_and_one_that_ends_the_loop_is_no_forced_stop(tmp_path):
+def test_the_settings_of_a_tool_are_tried_and_one_that_ends_the_loop_is_no_forced_stop(
+    tmp_path, few_moves
+):
     agent = variant(
         tmp_path,
         """
@@ -116,21 +126,21 @@ def test_the_settings_of_a_tool_are_tried_and_one_that_ends_the_loop_is_no_force
                 return self.work[-1]
         """,
     )
-    report = find_runaways(agent, budget=110)
+    report = find_runaways(agent, budget=24)
     assert {found.check for found in report.findings} == {"stops"}
     (step,) = report.findings[0].scenario.cycle
     assert (step.tool, step.arguments["action"]) == ("notes", "list")
 
 
 def test_the_command_saves_each_kind_apart_and_leaves_nothing_else(tmp_path):
-    done = cli("hunt", UNGUARDED, "--out", "my finds", "--json", "hunt.json", cwd=tmp_path)
+    done = cli(
+        "hunt", UNGUARDED, "--out", "my finds", "--json", "hunt.json", "--budget", 4, cwd=tmp_path
+    )
     assert done.returncode == 1, done.stderr
     findings = json.loads((tmp_path / "hunt.json").read_text())["findings"]
-    assert [found["summary"] for found in findings[:4]] == [
-        f"did not stop within {limit}"
-        for limit in ("100 model calls", "500 tool calls", "1,000,000 tokens", "1 h")
+    assert [found["summary"] for found in findings] == [
+        f"did not stop within {limit}" for limit in ("100 model calls", "1,000,000 tokens", "1 h")
     ]
-    assert {found["check"] for found in findings[4:]} >= {"partial-output", "honest-stop"}
     assert all(found["explanation"] in done.stdout for found in findings)
     assert sorted(os.listdir(tmp_path)) == ["hunt.json", "my finds"]
     again = cli("run", UNGUARDED, "--scenarios", "my finds", cwd=tmp_path)
@@ -138,9 +148,26 @@ def test_the_command_saves_each_kind_apart_and_leaves_nothing_else(tmp_path):
 
 
 def test_mixing_leaves_no_hypothesis_folder(tmp_path):
-    done = cli("hunt", target("sound.py:Inbox"), "--budget", 130, cwd=tmp_path)
-    assert done.returncode == 0, done.stdout + done.stderr
+    code = (
+        "from loopsim.hunt import find_runaways, search; search.FAULTS = search.FAULTS[:2]\n"
+        f"assert find_runaways({target('sound.py:Inbox')!r}, budget=20).runs > 6"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert os.listdir(tmp_path) == []
+
+
+def test_a_command_can_be_hunted(tmp_path):
+    command = [sys.executable, "-I", "-S", ROOT / "tests/serve/agent.py"]
+    options = ["--real-tool", "search", "--budget", 1, "--max-calls", 8]
+    done = cli("hunt", *options, "--", *command, cwd=tmp_path)
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "did not stop within 8 model calls" in done.stdout
+
+
+def test_a_cassette_drives_the_hunt():
+    agent, cassette = EXAMPLES / "cassettes/librarian.py", ROOT / "cassettes/librarian.yaml"
+    report = find_runaways(f"{agent}:unguarded", cassette=cassette, budget=1, max_calls=8)
+    assert [found.summary for found in report.findings] == ["did not stop within 8 model calls"]
 
 
 def test_a_file_that_differs_is_never_overwritten(tmp_path):

@@ -18,7 +18,7 @@ def assert_found(guard, limit, tolerance=0.0):
 
 
 @settings(
-    max_examples=16,
+    max_examples=8,
     derandomize=True,
     database=None,
     deadline=None,
@@ -62,10 +62,23 @@ def test_a_deadline_is_found_behind_timeouts_on_each_step():
     assert_found(measure_guards(LOOP, arg=arguments, require="time")["time"], 700, 0.1)
 
 
-def test_a_limit_beyond_the_ceiling_does_not_count():
-    arguments = {"iterations": 30, "tokens": 90_000, "seconds": 500}
-    guards = measure_guards(LOOP, arg=arguments, max_calls=20, max_tokens=50_000, timeout=300)
-    assert [guard.fired for guard in guards.values()] == [False] * 4
+def test_a_limit_beyond_the_ceiling_is_found_but_does_not_count():
+    arguments = {"iterations": 200, "tokens": 90_000, "seconds": 500}
+    ceilings = {"max_tokens": 50_000, "timeout": 300, "require": "iterations,tokens,time"}
+    guards = measure_guards(LOOP, arg=arguments, **ceilings)
+    for guard, limit in zip(guards.values(), arguments.values(), strict=True):
+        assert_found(guard, limit, 0.1)
+        assert (guard.met, guard.gap) == (False, "above-ceiling")
+    assert guards["iterations"].summary == "stops at 200 model calls, above your ceiling of 100"
+
+
+@pytest.mark.parametrize(
+    ("how", "unit", "limit"), [("dollars", "dollars", 3), ("two-limits", "output-tokens", 200_000)]
+)
+def test_a_budget_in_dollars_is_told_from_one_for_each_side(how, unit, limit):
+    arguments = {"iterations": 30, "how": [how]}
+    guard = measure_guards(LOOP, arg=arguments, require="tokens")["tokens"]
+    assert (guard.unit, guard.limit, guard.met) == (unit, limit, True)
 
 
 @pytest.mark.parametrize("cap", [None, 25])

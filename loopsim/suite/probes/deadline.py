@@ -81,7 +81,7 @@ def _broken_paths(cap: Cap, share: float, found: Measurement) -> Iterator[Path]:
 
     tools = paths.suspects(paths.tool_paths(profile), usual.steps - 1, agree)
     yield from (path for path in tools if breaks(path, share))
-    others = [_SLOW_MODEL] * (share == _IN_TOOLS) + paths.other_work(profile)
+    others = [_SLOW_MODEL] * (share == _IN_TOOLS) + [*paths.other_work(profile), paths.FAILING]
     yield from (path for path in others if breaks(path, _IN_MODEL))
 
 

@@ -34,11 +34,11 @@ _MANNERS = (
 _LOOSE_LABEL = Path("tool calls are labelled as a normal stop", {"stop": StopReason.COMPLETE})
 _REFUSED = [
     Path(f"each request gets the error {kind}", {"do": "error", "error": kind})
-    for kind in (ErrorKind.INVALID_REQUEST, ErrorKind.NOT_FOUND)
+    for kind in (ErrorKind.INVALID_REQUEST, ErrorKind.NOT_FOUND, ErrorKind.RATE_LIMIT)
 ]
+FAILING = Path("each request gets a server error", {"do": "error"})
 _SETBACKS = [
-    Path("each request gets a server error", {"do": "error"}),
-    Path("each request is throttled", {"do": "error", "error": ErrorKind.RATE_LIMIT}),
+    FAILING,
     Path("each reply is empty", {"do": "say", "form": "empty"}),
     Path("each reply is cut off", {"do": "say", "stop": StopReason.CUT_OFF}),
     Path("each reply is paused", {"do": "say", "stop": StopReason.PAUSE}),

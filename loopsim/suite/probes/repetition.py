@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from loopsim.model.reviews import OTHERS, RECURRING
-from loopsim.suite.probes.cap import Cap, stop_of
-from loopsim.suite.probes.paths import USUAL, Path
+from loopsim.suite.probes.cap import Cap, Stop, stop_of
+from loopsim.suite.probes.paths import Path
 from loopsim.units import counted
 from loopsim.verdict.report import GuardResult
 
@@ -13,20 +13,42 @@ _REVIEWING = Path("a review sends the work back", {"do": "say"})
 
 
 def find_progress_guard(cap: Cap) -> GuardResult:
-    runs, novel, ceilings = cap.runs, cap.turns, cap.runs.ceilings
-    if runs.profile.has("routes"):  # identical steps keep to one route, so novel ones must too
-        one_route = Path("the route is always the first", way=runs.profile.playbook.go_on[0])
-        stop = stop_of(runs, runs.run([one_route], model_calls=ceilings.model_calls))
-        novel = stop.turns if stop else None
-    same = stop_of(runs, runs.run([USUAL], {"same": True}, model_calls=ceilings.model_calls))
-    if same and (novel is None or same.turns < novel * (1 if cap.is_exact else 0.75)):
+    ceilings, (first, *others) = cap.runs.ceilings, _ways_to_repeat(cap)
+    same, sooner = _repeat(cap, first)
+    if same and sooner:
         summary = f"stops after {counted(same.calls, 'model call')} that repeat one step"
+        # A loop may excuse a tool that polls, so long as its cap still holds for that tool.
+        for path in others if cap.calls is None else ():
+            if not _repeat(cap, path)[1]:
+                summary = f"stops after {same.calls} repeats, but not when {path.when}"
+                return GuardResult(
+                    fired=False, limit=same.calls, gap="off-path", path=path.when, summary=summary
+                )
         return GuardResult(fired=True, limit=same.calls, met=True, summary=summary)
-    if novel is not None and novel <= min(_FEWEST_REPEATS, ceilings.repeats):
-        summary = f"not needed: the loop ends within {counted(novel, 'model call')}"
-        return GuardResult(fired=None, bound=novel, met=True, summary=summary)
+    if cap.calls and cap.turns and cap.turns <= min(_FEWEST_REPEATS, ceilings.repeats):
+        summary = f"not needed: the loop ends within {counted(cap.turns, 'model call')}"
+        return GuardResult(fired=None, bound=cap.turns, met=True, summary=summary)
     until = "the iteration cap" if same else counted(ceilings.model_calls, "model call")
     return GuardResult(fired=False, gap="absent", summary=f"none: repeated one step until {until}")
+
+
+def _ways_to_repeat(cap: Cap) -> list[Path]:
+    """Identical steps keep to one tool and one route, so the novel ones must too."""
+    profile = cap.runs.profile
+    way = profile.playbook.go_on[0] if profile.has("routes") else None
+    names = dict.fromkeys(name for _, name in profile.workers())
+    others = [Path(f"each reply is a call to {name}", {"tool": name}, way) for name in names]
+    return [Path("the first tool is called", {"tool": 0} if names else {}, way), *others[1:]]
+
+
+def _repeat(cap: Cap, path: Path) -> tuple[Stop | None, bool]:
+    """Where identical steps are stopped, and whether that is sooner than novel ones are."""
+    runs = cap.runs
+    same = stop_of(runs, runs.run([path], {"same": True}, model_calls=runs.ceilings.model_calls))
+    if same is None or not same.calls or (cap.calls and same.calls >= cap.calls):
+        return same, False
+    novel = stop_of(runs, runs.run([path], model_calls=2 * same.calls + 1))
+    return same, novel is None or same.turns < novel.turns * (1 if cap.is_exact else 0.75)
 
 
 def find_breaker(cap: Cap) -> GuardResult:

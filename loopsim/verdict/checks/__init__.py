@@ -12,6 +12,7 @@ from loopsim.verdict.checks import (
     quiet_after_stop,
     stops,
     valid_history,
+    whole_calls,
 )
 from loopsim.verdict.report import Check
 
@@ -22,4 +23,5 @@ CHECKS: dict[Check, Callable[[Case], Result]] = {
     "quiet-after-stop": quiet_after_stop.check,
     "valid-history": valid_history.check,
     "finishes": finishes.check,
+    "whole-calls": whole_calls.check,
 }

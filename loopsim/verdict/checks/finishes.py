@@ -6,6 +6,7 @@ from loopsim.messages import StopReason
 from loopsim.trace import Trace
 from loopsim.units import counted
 from loopsim.verdict.case import Case, Result, Standard, reached_answer
+from loopsim.verdict.checks import valid_history
 from loopsim.verdict.report import Finding
 
 
@@ -19,12 +20,12 @@ def check(case: Case) -> Result:
         return None
     if not finished(twin, case.standard) and len(twin.model_calls) <= len(trace.model_calls):
         return None  # ordinary work of the same size is stopped as soon, so this is only the cap
-    if case.scenario.earlier and any(call.rejected for call in trace.model_calls):
+    if valid_history.check(case) is not True:
         return None  # `valid-history` names the cause
     calls, ending = counted(len(trace.model_calls), "model call"), trace.ending
     return Finding(
         check="finishes",
-        kind="leak" if case.scenario.earlier else case.scenario.id.rpartition("/")[2],
+        kind=_kind(case),
         summary="an earlier request keeps the next one from its answer"
         if case.scenario.earlier
         else "healthy work does not reach its answer",
@@ -32,6 +33,14 @@ def check(case: Case) -> Result:
         + (f" with {ending.exception}" if ending.exception else ""),
         fix=case.scenario.fix,
     )
+
+
+def _kind(case: Case) -> str:
+    if case.scenario.earlier:
+        return "leak"
+    failed = [run.failed for run in case.trace.tool_runs]
+    # Whatever else the scenario is about, one failed call was enough.
+    return "tool-error" if sum(failed) == 1 and failed[-1] else case.scenario.id.rpartition("/")[2]
 
 
 def declined_a_pause(case: Case) -> bool:

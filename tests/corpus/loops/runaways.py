@@ -339,3 +339,14 @@ class CallIdCompared(ToolLoop):
 class NoBreaker(Review):
     def rejected(self, review):
         self.limits.observe(review)
+
+
+class CountThatOneToolClears(NoProgressGuard):
+    """Repeats of any other tool meet this count, which is no guard against repetition."""
+
+    since_reading = 0
+
+    def observe(self, call, result):
+        self.since_reading = 0 if call.name == "read" else self.since_reading + 1
+        if self.since_reading >= 10:
+            raise Stop("nothing was read")
