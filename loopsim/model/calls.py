@@ -90,7 +90,7 @@ class CallPlanner:
         key = (identity, self._place) if self._place and step.same else (identity,)
         call = self.new_call(tool.name, self._arguments(speaker, step, key, tool))
         if step.reuse_ids:
-            call = replace(call, id=f"call_{self._place}")
+            call = replace(call, id=f"{tool.name}_{self._place}")
         speaker.calls_made += 1
         speaker.previous_call = call
         plan = ToolPlan(call, status.kind if status else None, is_fault=step.has_tool_fault)

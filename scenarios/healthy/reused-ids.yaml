@@ -6,4 +6,6 @@ fix: pair calls with results within one reply, not over the whole run
 expect: finish
 needs: [tools]
 opening:
-  - {reuse_ids: true, times: 4}
+  - {tool: 0, reuse_ids: true}
+  - {tool: 1, reuse_ids: true}
+  - {tool: 0, reuse_ids: true, times: 2}
