@@ -116,11 +116,17 @@ class Cast:
         return find_react(prompt) if self._playbook.reads_dialects else None
 
 
+def _opening(request: Request) -> list[str]:
+    return skeleton("".join(message.text[:200] for message in request.messages[:1]))[:3]
+
+
 def _carried_on_by(request: Request) -> Callable[[Speaker], bool]:
     said = next((m for m in reversed(request.messages) if m.role == "assistant"), None)
     words = set(skeleton(request.system))
 
     def is_carried_on(speaker: Speaker) -> bool:
+        if not (request.system or request.tools or speaker.request.system):
+            return _opening(request) == _opening(speaker.request)  # one template, filled anew
         if said is None or (last := speaker.last_reply) is None:
             return False
         if last.tool_calls:

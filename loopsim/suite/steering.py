@@ -167,7 +167,8 @@ class Steering:
         for way, trace in zip(tries, runs, strict=True):
             # A loop of fixed rounds goes on whatever is said.
             goes_on = _goes_further(trace, finished) or (repeats(finished) > 1 and not ways)
-            if not goes_on or (self._base.calls and trace.tool_runs):
+            calls_a_tool = trace.tool_runs or any(sight.acts for sight in sights_of(trace))
+            if not goes_on or (self._base.calls and calls_a_tool):
                 continue
             reached = {key for _, earlier in ways for key in earlier.roles}
             if not trace.roles.keys() <= reached or _is_a_route(way, finish):

@@ -29,6 +29,7 @@ _MOST_TRIALS = 80
 _MOST_IN_VAIN = {False: 24, True: 4}
 _MOST_EXAMPLES = 16
 _DEEPEST = 10
+_UNNAMED = "tool"
 _AND = " \0 "
 _FLAT_OBJECT = re.compile(r'\{(?:"\w+": (?:"\{(?:word)?\}"|[\d.]+|true|false)(?:, )?)+\}|\{ \}')
 
@@ -90,6 +91,8 @@ class Explorer:
             )
             if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[bool(knows_enough)]:
                 break
+        named = [call for call in self._found.calls if call.name != _UNNAMED]
+        self._found.calls = named or self._found.calls
         # Half a call also sends the loop round, but scenarios have their own ways to break a call.
         self._found.others = [
             cue
@@ -184,7 +187,7 @@ class Explorer:
             return False
         template = template_of(sight.text)
         labels = re.findall(r'\b[^\W\d]\w++(?!":)', template.replace("{word}", ""))
-        name = next(filter(None, [*faked, trial.name, *labels, "tool"]))
+        name = next(filter(None, [*faked, trial.name, *labels, _UNNAMED]))
         call = _written(name, template, self._sign_of(trial.role))
         if all((known.name, known.when) != (call.name, call.when) for known in self._found.calls):
             self._found.calls.append(call)

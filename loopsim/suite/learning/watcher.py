@@ -102,7 +102,7 @@ class Watcher:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event.startswith("_thread.start") and self._count < _MOST_SIGHTS:
             sys.settrace(self._called)  # the reply may arrive in that thread and be read in this
-        elif (window := self._window) and self._is_unsure and event in _EFFECTS:
+        elif (window := self._window) and event in _EFFECTS:
             is_said = window.is_said(arguments[: 1 if event == "urllib.Request" else 2])
             window.sight.acts |= is_said and event not in ("open", *_CHANGES_A_FILE)
             if self._is_guess and (is_said or window.is_in_a_receiver):
