@@ -10,10 +10,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from random import Random
 from typing import Any
 
 from loopsim.messages import Request, ToolCall
-from loopsim.model.instances import properties_of
+from loopsim.model.cues import sounds_final
+from loopsim.model.instances import Instance, properties_of
+from loopsim.model.playbook import Cue
 from loopsim.model.prompts import asked_schema, prompt_text
 from loopsim.model.react import find_react
 from loopsim.model.words import unused_words
@@ -23,15 +26,17 @@ _FENCED = re.compile(r"^(?:(\S+\.\w+)\n)?[ \t]*(`{3,})([^\n`]*)\n(.*?)^[ \t]*\2"
 _TAGGED = re.compile(r"(?:<([^\W\d][\w:-]*)(?: [^<>\n]*)?>.{0,400}?</\1>\s{0,3})+", re.S)
 _TAG = re.compile(r"(</?[^\W\d][^<>\n]*>)")
 _CALL = re.compile(r'\b\w+\((?:\w+=)?"[^"\n]*"(?:, (?:\w+=)?"[^"\n]*")*\)')
+_PLACEHOLDER = re.compile(r'(?<=": )(?:<[^<>\n]*>|\$\w+|\{\.\.\.\}|\.\.\.)')
+_BLANK_CALL = re.compile(r'(\{"\w+": )"[^"]*"(, "\w+": )(?:"[^"]*"|\{[^{}]*\})\}')
 _MOST_READ = 400
 _NAME = re.compile(r"[^\W\d][\w-]*")
 
 
 def example_replies(request: Request) -> list[str]:
-    """The form that is shown most often comes first."""
+    """What sounds like an ending comes first, and then the forms that are shown most often."""
     replies = list(islice(_examples(request), _MOST_READ))
     shown = Counter(map(template_of, replies))
-    return sorted(replies, key=lambda reply: -shown[template_of(reply)])
+    return sorted(replies, key=lambda r: (not sounds_final(Cue(r)), -shown[template_of(r)]))
 
 
 def _examples(request: Request) -> Iterator[str]:
@@ -49,12 +54,15 @@ def _examples(request: Request) -> Iterator[str]:
         kind, *rest = label.split() or [""]
         head = f"{words.one()}.txt\n" * bool(file) + fence + kind + f" {words.one()}" * bool(rest)
         yield f"{words.some()}\n\n{head}\n{words.within(inside, ruled=True)}\n{fence}\n"
+    prompt = _PLACEHOLDER.sub('"..."', prompt)
+    objects = [value.get("function", value) for value in _objects_in(prompt)]
+    tools = [each for each in objects if type(each) is dict and {"name", "parameters"} <= {*each}]
     for tagged in _TAGGED.finditer(prompt):
-        yield words.within(tagged[0])
-    end = 0
-    for brace in re.finditer(r'\{\s*"', prompt):
-        if brace.start() >= end and (found := _json_at(prompt, brace.start())):
-            value, end = found
+        sketch = words.within(tagged[0])
+        yield from (_calling(tool, sketch, words) for tool in tools if _BLANK_CALL.search(sketch))
+        yield sketch
+    for value in objects:
+        if value not in tools:
             yield json.dumps(words.throughout(value), ensure_ascii=False)
     for call in _CALL.findall(prompt):
         yield re.sub(r'"[^"]*"', lambda _: f'"{words.some()}"', call)
@@ -64,6 +72,22 @@ def template_of(text: str) -> str:
     """The text, with a placeholder wherever it has generated words."""
     several = rf"(?:{GENERATED.pattern})(?: (?:{GENERATED.pattern}))+"
     return GENERATED.sub("{word}", re.sub(several, "{}", text.replace("{}", "{ }")))
+
+
+def _calling(tool: dict[str, Any], sketch: str, words: _Words) -> str:
+    """A sketch of any call, made into a call of a tool whose schema is in the prompt."""
+    schema = tool["parameters"] if isinstance(tool["parameters"], dict) else {}
+    arguments = json.dumps(Instance(schema, Random(0), text=words.some).build())
+    name = json.dumps(tool["name"], ensure_ascii=False)
+    return _BLANK_CALL.sub(lambda blank: f"{blank[1]}{name}{blank[2]}{arguments}}}", sketch)
+
+
+def _objects_in(text: str) -> Iterator[Any]:
+    end = 0
+    for brace in re.finditer(r'\{\s*"', text):
+        if brace.start() >= end and (found := _json_at(text, brace.start())):
+            value, end = found
+            yield value
 
 
 def _json_at(text: str, start: int) -> tuple[Any, int] | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import inspect
 import json
+import os
 import re
 from collections import ChainMap
 from collections.abc import Iterator
@@ -252,6 +253,11 @@ class Reading:
             return found
         if isinstance(owner, str) and hasattr(str, name):
             return self._text_method(owner, name, given, named)
+        if name == "write" and (owner is os or "stdin" in ast.unparse(node.func)):
+            # A shell that was started long ago is given its command.
+            written = (self._names.get(n.id) for n in ast.walk(node) if isinstance(n, ast.Name))
+            texts = (str(each) for each in written if type(each) in (str, bytes))
+            self._sight.acts |= any(map(GENERATED.search, texts))
         if name == "get":
             self._look_up(owner, given[0])
         if type(owner) in _PLAIN and name in _PURE_METHODS:
