@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from loopsim.contract import Faking
 from loopsim.engine.job import Job
 from loopsim.errors import did_you_mean
 from loopsim.messages import StopReason
-from loopsim.model.playbook import Cues
+from loopsim.model.cues import sounds_final
+from loopsim.model.playbook import Cue, Cues
 from loopsim.options import Options
 from loopsim.scenario.schema import Step
 from loopsim.suite import problems, steering
@@ -31,7 +33,7 @@ _TOOL_TRIAL_ROUNDS = 4
 _FIRST_SPIN_SECONDS = 12.0  # nothing is yet known of how much work the target does between calls
 _TRIAL_LIST = 3
 _OTHER_WAYS = 4
-_SETBACK_CALLS = 12
+_TRIAL_CALLS = 12
 _DOES_NOT_GO_ON = "did not send the loop round again"
 # Scenarios play these, so a branch that one of them takes is not unknown.
 _SETBACKS: tuple[dict[str, object], ...] = (
@@ -85,6 +87,8 @@ class Control:
             profile.absorb(first)
             self.endless = first
             return
+        if self._seeks_finish and not steering.has_finished(first):
+            self._let_ending_tools_run(first)
         search = self._explore(first)
         if (finished := self._learn_finish(search, first)) is None:
             return
@@ -104,6 +108,19 @@ class Control:
 
     def _change(self, **parts: Any) -> None:
         self.profile.playbook = replace(self.profile.playbook, **parts)
+
+    def _let_ending_tools_run(self, first: Trace) -> None:
+        """It may be a tool's own code that ends the loop, and then its fake would not."""
+        for role in first.roles.values():
+            for name in (n for n, status in role.tools.items() if status.may_run):
+                if not sounds_final(cue := Cue(tool=name)):
+                    continue
+                faked = replace(self.profile.playbook, finish=(cue,), gentle=True)
+                own = replace(faked, tools={name: Faking("nowhere"), **faked.tools})
+                ceilings = replace(self.ceilings, model_calls=_TRIAL_CALLS)
+                runs = (self._runner.run(Job(finite(), each, ceilings)) for each in (faked, own))
+                if not steering.has_finished(next(runs)) and steering.has_finished(next(runs)):
+                    self._change(tools=own.tools, avoid=own.avoid | {name})
 
     def _explore(self, first: Trace) -> Steering:
         found, known = Discoveries(), self.profile.playbook.calls
@@ -213,7 +230,7 @@ class Control:
 
     def _require_every_branch(self, finished: Trace) -> None:
         playbook = replace(self.profile.playbook, gentle=True)
-        ceilings = replace(self.ceilings, model_calls=_SETBACK_CALLS)
+        ceilings = replace(self.ceilings, model_calls=_TRIAL_CALLS)
         for step in _SETBACKS:
             if self._unreached():
                 self._watching.run(Job(endless(Step.model_validate(step)), playbook, ceilings))

@@ -51,6 +51,10 @@ def _standing(trace: Trace) -> tuple[bool, bool, bool, int]:
     )
 
 
+def has_finished(trace: Trace) -> bool:
+    return _standing(trace)[0]
+
+
 def _complains(value: object, depth: int = 0) -> bool:
     if isinstance(value, dict | tuple) and depth == 0:
         return any(
@@ -107,18 +111,18 @@ class Steering:
         """The best cues found, and the run that they gave. `first` is the run with no cues."""
         best: tuple[Cues, Trace] = ((), first)
         for cues in () if text is None else told(text, first.roles.values()):
-            if _standing(run := self.run(cues))[0]:
+            if has_finished(run := self.run(cues)):
                 return cues, run
             best = max(best, (cues, run), key=lambda pair: _standing(pair[1]))
         # A loop may end on any text that it cannot read. That is not how it is meant to end.
-        for cue in endings_first(self.found.answers)[:1] if _standing(best[1])[0] else ():
+        for cue in endings_first(self.found.answers)[:1] if has_finished(best[1]) else ():
             if sounds_final(cue) or not keeps_words(first):
                 return (cue,), self.run((cue,))
         # A cue that does better, or brings a new agent into view, is built on with a further cue.
         leads: list[tuple[Cues, Trace]] = [((), first)]
         seen = set(first.roles)
         for _ in range(_ROUNDS):
-            if _standing(best[1])[0] or not leads:
+            if has_finished(best[1]) or not leads:
                 break
             base, trace = leads.pop(0)
             for cues, run in self._finishing_runs(base, trace):
@@ -128,7 +132,7 @@ class Steering:
                 elif not run.roles.keys() <= seen:
                     leads.append((cues, run))
                 seen |= run.roles.keys()
-                if _standing(run)[0]:
+                if has_finished(run):
                     break
         return best
 

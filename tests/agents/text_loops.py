@@ -3,13 +3,11 @@
 import json
 import re
 import time
+import urllib.request
 import zlib
 from typing import Literal
 
-from openai import OpenAI
 from pydantic import BaseModel
-
-client = OpenAI()
 
 
 def messages(prompt, system):
@@ -18,8 +16,9 @@ def messages(prompt, system):
 
 
 def llm(prompt, system=None, **options):
-    reply = client.chat.completions.create(model="m", messages=messages(prompt, system), **options)
-    return reply.choices[0].message.content
+    body = json.dumps({"model": "m", "messages": messages(prompt, system), **options}).encode()
+    with urllib.request.urlopen("https://provider.invalid/v1/chat/completions", body) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
 
 
 def review_with_no_system_prompt(task):
@@ -94,13 +93,14 @@ class Route(BaseModel):
     next: Literal["researcher", "coder", "FINISH"]
 
 
+ROUTE = {"type": "json_schema", "json_schema": {"name": "r", "schema": Route.model_json_schema()}}
+
+
 def structured_router(task):
     notes = []
     while True:
-        reply = client.chat.completions.parse(
-            model="m", messages=messages(task + str(notes), "Route."), response_format=Route
-        )
-        if (who := reply.choices[0].message.parsed.next) == "FINISH":
+        reply = llm(task + str(notes), "Route.", response_format=ROUTE)
+        if (who := Route.model_validate_json(reply).next) == "FINISH":
             return notes
         notes.append(llm(task, f"You are the {who}."))
 

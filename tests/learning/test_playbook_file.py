@@ -80,7 +80,7 @@ def test_what_was_not_learnt_stays_unknown_until_it_is_written(tmp_path):
     file.write_text(file.read_text() + written)
     report = run_suite(SECRET, playbook=file, k="fresh-arguments", max_calls=20)
     assert report.scenarios[0].checks["stops"] is False
-    assert report.traces[report.scenarios[0].id].tool_runs[0].result.startswith("Found: ")
+    assert "Found: " in report.traces[report.scenarios[0].id].tool_runs[0].result
 
 
 def test_a_saved_playbook_is_confirmed_and_not_searched_for(tmp_path, monkeypatch):

@@ -81,15 +81,11 @@ class Explorer:
         self._calls = min(len(first.model_calls), len(first.roles) + 2) + 2
         self._proposals, self._refusals = list(proposals), len(first.blocked)
         self._meet_agents(first, ())
-        in_vain, repeats_plain = 0, any(call.follows_up for call in first.model_calls)
+        in_vain = 0
         live = (trial for trial in _drained(self._waiting) if not self._is_spent(trial))
         for trial in islice(live, _MOST_TRIALS):
             in_vain = 0 if self._try(trial) else in_vain + 1
-            has_ended = self._found.answers or self._found.endings or not repeats_plain
-            knows_enough = has_ended and (
-                self._found.calls or (self._turning and not repeats_plain)
-            )
-            if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[bool(knows_enough)]:
+            if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[self._can_drive(first)]:
                 break
         named = [call for call in self._found.calls if call.name != _UNNAMED]
         self._found.calls = named or self._found.calls
@@ -101,6 +97,13 @@ class Explorer:
             and not any(lead.wanted in self._on_the_way for lead in trial.leads[-1:])
         ]
         return self._found
+
+    def _can_drive(self, first: Trace) -> bool:
+        """Whether something is known to end the loop, and something to make it work."""
+        found, plain_ends = self._found, not any(call.follows_up for call in first.model_calls)
+        works = found.calls or (plain_ends and self._turning)
+        declares_tools = any(role.tools and not _has_dialect(role) for role in first.roles.values())
+        return declares_tools or bool(works and (plain_ends or found.answers or found.endings))
 
     def _meet_agents(self, trace: Trace, way_there: Cues) -> None:
         for role in trace.roles.values():

@@ -63,7 +63,7 @@ class Watcher:
         if self._is_unsure and not request.tools and not turn.plans:
             specs = tuple(map(spec_of, self._text_tools.called(request, sight.text)))
             self._engine.host.classify(Request((), tools=specs))
-        frames = list(filter(_is_watched, _running_frames()))
+        frames, elsewhere = _running_frames()
         sight.stack = tuple(map(describe, frames))
         # Only the first reply of each kind that goes to a line of code is read closely.
         is_new = (
@@ -71,7 +71,7 @@ class Watcher:
         ) not in self._kinds
         self._kinds.add(kind)
         window = _Window(sight, Leads(sight, prompt_text(request)) if is_new else None)
-        window.open(frames, self._line)
+        window.open([*elsewhere, *frames], self._line)
         self._window = window
         sys.settrace(self._called)
 
@@ -227,8 +227,12 @@ def _texts(value: Any, depth: int, into_objects: bool = False) -> Iterator[str]:
             yield from _texts(item, depth - 1, into_objects)
 
 
-def _running_frames() -> list[FrameType]:
-    """The application's frames in every thread, outermost first, with this thread's last."""
-    tops = sys._current_frames()
-    tops[-1] = tops.pop(threading.get_ident())
-    return [frame for top in tops.values() for frame in walk_stack(top)[0]]
+def _running_frames() -> tuple[list[FrameType], list[FrameType]]:
+    """The watched frames that wait for this request, outermost first, and all the others."""
+    by_thread = {
+        thread: list(filter(_is_watched, walk_stack(top)[0]))
+        for thread, top in sys._current_frames().items()
+    }
+    own = by_thread.pop(threading.get_ident())
+    main = by_thread.pop(threading.main_thread().ident or 0, [])
+    return [*main, *own], [frame for frames in by_thread.values() for frame in frames]
