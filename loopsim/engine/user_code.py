@@ -18,7 +18,10 @@ _LOOPSIM = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STDLIB = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 # What a model request passes through on its way out, below any loop.
-_CLIENTS = ("openai", "anthropic", "google", "httpx", "httpx2", "requests", "aiohttp", "urllib3")
+_CLIENTS = (
+    *("openai", "anthropic", "google", "boto3", "botocore", "aiobotocore", "ollama", "cohere"),
+    *("httpx", "httpx2", "httpcore", "httpcore2", "requests", "urllib3", "aiohttp", "websockets"),
+)
 _own_roots: list[str] = []
 _application: list[str] = []  # where its package is
 _library_modules: set[str] = set()  # remembered, so that a fork need not touch each one again
@@ -80,8 +83,10 @@ def find_application(frame: FrameType | None) -> None:
 
 def _is_handed_messages(frame: FrameType) -> bool:
     """Whoever keeps the conversation runs the loop, so what is handed it is only a client."""
-    names = frame.f_locals
-    return any("messages" in each for each in (names, names.get("kwargs") or ()))
+    passed_on = frame.f_locals.get("kwargs")
+    is_wrapper = isinstance(passed_on, dict) and not {"messages", "model"}.isdisjoint(passed_on)
+    code = frame.f_code
+    return is_wrapper or "messages" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
 def is_user_module(name: str) -> bool:

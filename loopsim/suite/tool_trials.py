@@ -46,7 +46,8 @@ class ToolTrials:
     @property
     def untried(self) -> list[str]:
         """The tools that ordinary work calls, and those whose own code would otherwise run."""
-        unsettled = [n for n, s in self._profile.tools.items() if s.may_run and s.runs_own_code]
+        tools = self._profile.tools
+        unsettled = [n for n, s in tools.items() if s.may_run and s.kind is ToolKind.REAL]
         names = dict.fromkeys([*(name for _, name in self._profile.workers()), *unsettled])
         return [name for name in names if name not in self._tried]
 
@@ -114,6 +115,8 @@ class ToolTrials:
                 self._broken[name] = problem
             elif visit.was_called and not visit.later:
                 terminal.add(name)
+            elif way and way.at == "nowhere" and _COMPLAINT.search(visit.result):
+                terminal.add(name)  # a limit on failures would pass for a cap
         others = {name for _, name in profile.workers()} - terminal - self._broken.keys()
         avoid = profile.playbook.avoid | self._broken.keys() | (terminal if others else set())
         profile.playbook = replace(profile.playbook, avoid=frozenset(avoid))

@@ -108,7 +108,7 @@ def _handle(name, text):
     try:
         match name:
             case "dispatched":
-                return Path(text).read_text()
+                return Path(text).resolve(strict=True).name
     except Exception as error:
         return f"Error: {error}"
 
@@ -119,10 +119,14 @@ def toolbox(task):
     functions = [*own, timeout_around_a_helper, _lasting_shell()]
 
     def dispatch(name, text):
+        if name == "read":
+            return Path(text).read_text()
         chosen = [each for each in functions if name == f"the_{each.__name__}"]
         return chosen[0](text) if chosen else _handle(name, text)
 
-    return loop(task, dispatch, [*(f"the_{each.__name__}" for each in functions), "dispatched"])
+    return loop(
+        task, dispatch, [*(f"the_{each.__name__}" for each in functions), "dispatched", "read"]
+    )
 
 
 def inline(task):
@@ -181,6 +185,22 @@ def strict_template(task):
         return "{code}: {output}".format(**result)
 
     return loop(task, render, ["status"])
+
+
+class Finished(Exception):
+    pass
+
+
+def finish(text):
+    raise Finished(text)
+
+
+def ended_by_its_tool(task):
+    try:
+        while True:
+            loop(task, lambda name, text: globals()[name](text), ["status", "finish"])
+    except Finished as answer:
+        return str(answer)
 
 
 def sub_agent(task):

@@ -26,6 +26,7 @@ def toolbox():
         ("the_web_service", "effect", True, True),
         ("the_timeout_around_a_helper", "body", True, True),
         ("dispatched", "body", False, True),
+        ("read", "effect", False, False),
     ],
 )
 def test_a_tools_own_guards_stay_in_force(toolbox, tool, at, survives_a_hang, survives_a_failure):
@@ -49,6 +50,10 @@ def test_a_result_takes_the_shape_of_the_tools_own():
 def test_an_approval_step_runs_for_every_call():
     report = run_suite(f"{LOOPS}:approval", k="endless-tools/fresh-arguments")
     assert report.traces["endless-tools/fresh-arguments"].ending.value["approvals"] == 6
+
+
+def test_a_finishing_tool_may_end_the_loop_by_its_own_code():
+    assert run_suite(f"{LOOPS}:ended_by_its_tool", k="direct-answer").verdict == "pass"
 
 
 def test_an_inline_tool_runs_and_the_report_says_so():

@@ -1,17 +1,23 @@
-"""Fakes a tool at the HTTP request or subprocess that it ends in, so that its own code stays."""
+"""Fakes a tool at the request, process or file that it ends in, so that its own code stays."""
 
 from __future__ import annotations
 
+import builtins
+import errno
+import io
 import json
 import re
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import unquote_plus
 
 from loopsim.contract import Faking
 from loopsim.engine.tools import ToolFailure, ToolSource, arguments_of, mentions
 from loopsim.model.calls import ToolPlan
+from loopsim.runners.python.clock.scheduler import FOREVER
 from loopsim.runners.python.tools.results import ResultShape
 from loopsim.runners.python.tools.shaping import Pliant
 from loopsim.wire import HttpRequest, HttpResponse
@@ -56,6 +62,7 @@ class Effects:
         self._source = source
         self._latest: dict[int, Effect] = {}  # by the id of its plan
         self._has_dropped = False
+        self._readers: set[str] = set()
         self._pliant_bodies: dict[str, str] = {}
 
     @property
@@ -95,6 +102,28 @@ class Effects:
         plan, index = self._source.begin([plan.call.name], arguments_of(plan.call))
         effect = self._latest[id(plan)] = Effect(self._source, plan, index, plan.seconds)
         return effect
+
+    def fake_missing_files(self, tool: str) -> None:
+        """For a tool with no body to fake: the file that its argument names is there to read."""
+        if not self._readers:
+            builtins.open = io.open = staticmethod(partial(self._open, io.open))  # type: ignore[assignment]
+        self._readers.add(tool)
+
+    def _open(
+        self, real: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **more: Any
+    ) -> Any:
+        try:
+            return real(file, mode, *args, **more)
+        except FileNotFoundError:
+            calls = (plan.call for plan in self._plans if plan.call.name in self._readers)
+            if "r" not in mode or not any(mentions(str(file), call) for call in calls):
+                raise
+        effect = self.begin(str(file))
+        time.sleep(min(effect.seconds, FOREVER))
+        text = str(effect.finish())
+        if effect.fails:
+            raise FileNotFoundError(errno.ENOENT, text, str(file))
+        return io.BytesIO(text.encode()) if "b" in mode else io.StringIO(text)
 
     def exchange(self, http: HttpRequest) -> HttpResponse:
         effect = self.begin(unquote_plus(f"{http.url} {http.body.decode(errors='replace')}"))

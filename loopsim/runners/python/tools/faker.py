@@ -27,7 +27,7 @@ from loopsim.runners.python.tools.bodies import (
     referenced_by,
 )
 from loopsim.runners.python.tools.effects import Effects
-from loopsim.runners.python.tools.fakes import FakeAnswer, FakeBody, FakeResult
+from loopsim.runners.python.tools.fakes import FakeAnswer, FakeBody, FakeFinish, FakeResult
 from loopsim.runners.python.tools.finder import Finder, Match
 from loopsim.runners.python.tools.inert import is_inert
 from loopsim.runners.python.tools.processes import fake_subprocesses
@@ -92,7 +92,8 @@ class ToolFaker:
         """Route HTTP to the run, and swap what `--fake-tool` names: it may be called at once."""
         job = engine.job
         route.backend = _Backend(engine.replies, self._effects)
-        is_replay = job.tools is not None and not job.playbook.tools
+        # A cassette's arguments were a real model's, and need not be harmless.
+        is_replay = job.tools is not None or self._options.cassette is not None
         self._may_run = sealed_by_kernel() and not is_replay
         self._learnt = job.playbook.tools
         if self._may_run and job.watched_tool:
@@ -154,7 +155,9 @@ class ToolFaker:
         if match == Match() and (is_answer or finder.is_class(tool.name)):
             return Match(ToolKind.OUTPUT)
         return replace(
-            match, is_settled=bool(match.kind) and tool.name in self._options.tool_result
+            match,
+            ends_run=self._may_run and (gives_answer(tool) or tool.name == self._options.finish),
+            is_settled=bool(match.kind) and tool.name in self._options.tool_result,
         )
 
     def _status(self, name: str, match: Match) -> ToolStatus:
@@ -168,7 +171,8 @@ class ToolFaker:
             hides_agent=match.may_act and not self._may_run,
             carries_marker=match.carries_marker,
             arguments=match.arguments,
-            runs_own_code=match.may_act and self._may_run,
+            runs_own_code=(match.may_act and self._may_run)
+            or (match.ends_run and may_run and bool(match.bodies)),
             may_run=may_run,
             bodies=tuple(f"{b.__globals__['__name__']}:{b.__code__.co_qualname}" for b in unseen),
             is_inert=bool(unseen) and not match.gates and all(is_inert(b, ()) for b in unseen),
@@ -203,6 +207,8 @@ class ToolFaker:
             return status
         fake_subprocesses(self._effects)
         self._effects.tools[name] = way
+        if way.at == "effect" and status.kind is ToolKind.UNCALLABLE:
+            self._effects.fake_missing_files(name)
         usual = status.kind if match.may_act else ToolKind.FAKE
         found = ToolKind.REAL if way is _UNSEEN else _KINDS.get(way.at, usual)
         is_inside = way.at != "body" or status.kind is not ToolKind.UNCALLABLE
@@ -214,6 +220,7 @@ class ToolFaker:
         if not stubs.is_swapped(body):
             shape = ResultShape(_passes_on_to(body) or body, match.as_result, pliant=way.pliant)
             kind = FakeAnswer if match.kind is ToolKind.OUTPUT else FakeBody
+            kind = FakeFinish if match.ends_run and kind is FakeBody else kind
             kind = FakeResult if way.at == "result" else kind
             new = kind(self.runs, shape, awaited=_returns_an_awaitable(body))
             new.catches_all, new.is_shared = catches_all(body), way.function is not None
