@@ -106,7 +106,7 @@ class Effects:
     def fake_missing_files(self, tool: str) -> None:
         """For a tool with no body to fake: the file that its argument names is there to read."""
         if not self._readers:
-            builtins.open = io.open = staticmethod(partial(self._open, io.open))  # type: ignore[assignment]
+            builtins.open = io.open = staticmethod(partial(self._open, io.open))
         self._readers.add(tool)
 
     def _open(
