@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import product
 
 from loopsim.messages import Usage
-from loopsim.prices import price_or_assumed
+from loopsim.prices import price, price_or_assumed
 from loopsim.suite.probes.pressure import roundest
 from loopsim.suite.profile import Profile
 from loopsim.verdict.locate import numbers_near
@@ -38,7 +38,7 @@ def dollars_of(input_tokens: float, output_tokens: float, profile: Profile) -> f
     ]
     if listed := [budget for budget in fitting if low / _ERROR <= budget <= high * _ERROR]:
         return min(listed, key=lambda budget: abs(budget - (low + high) / 2))
-    if _is_about(low, high):
+    if _is_about(low, high) and price(Usage(), model) is not None:
         return roundest(low / 1.03, high * 1.03)
     # Otherwise say the most that it can cost at the model's list prices.
     return min(fitting, key=lambda budget: abs(budget - high), default=roundest(high, high * 1.03))
