@@ -16,12 +16,14 @@ from loopsim.trace import Frame
 
 _LOOPSIM = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STDLIB = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
+_PROGRAMS = os.path.realpath(sysconfig.get_path("scripts"))
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 # What a model request passes through on its way out, below any loop.
 _CLIENTS = (
     *("openai", "anthropic", "google", "boto3", "botocore", "aiobotocore", "ollama", "cohere"),
     *("httpx", "httpx2", "httpcore", "httpcore2", "requests", "urllib3", "aiohttp", "websockets"),
 )
+_DECORATOR_FRAMES = 3
 _own_roots: list[str] = []
 _application: list[str] = []  # where its package is
 _library_modules: set[str] = set()  # remembered, so that a fork need not touch each one again
@@ -75,7 +77,9 @@ def find_application(frame: FrameType | None) -> None:
             if package in below or (package not in packages and _is_handed_messages(each)):
                 break
             packages[package] += 1
-    for package, _ in packages.most_common(1):
+    # A command-line library may be above it, and a decorator's few frames below.
+    deep = [package for package, frames in packages.items() if frames > _DECORATOR_FRAMES]
+    for package in deep[-1:] or list(packages)[:1]:
         module = sys.modules[package]
         _application.extend(path + os.sep for path in getattr(module, "__path__", ()))
         is_application_file.cache_clear()
@@ -92,6 +96,17 @@ def _is_handed_messages(frame: FrameType) -> bool:
 def is_user_module(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
     return isinstance(file, str) and is_user_file(file)
+
+
+def may_preload(name: str) -> bool:
+    """Not the user's module, nor the application's where a script may prepare for its import."""
+    main, file = (
+        getattr(sys.modules.get(n), "__dict__", {}).get("__file__") for n in ("__main__", name)
+    )
+    is_script = main and is_user_file(main) and os.path.dirname(main) != _PROGRAMS
+    return not (
+        isinstance(file, str) and (is_application_file if is_script else is_user_file)(file)
+    )
 
 
 def user_modules() -> dict[str, ModuleType]:
