@@ -39,8 +39,9 @@ def connection(host: str, port: int | None, path: str = "", transport: str = "")
             if path or transport
             else f"that is {service}, and loopsim cannot catch this client's requests; it must "
             "take its provider's address from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or "
-            "GOOGLE_GEMINI_BASE_URL, or be driven through an adapter. If your agent starts a program "
-            "that calls the model, test the whole as a command: loopsim run -- python agent.py"
+            "GOOGLE_GEMINI_BASE_URL, or be driven through an adapter. If your agent starts a "
+            "program that calls the model, test the whole as a command, as in "
+            "`loopsim run -- python agent.py`"
         )
         return Blocked("network", what, advice)
     if _CLOUD_CREDENTIALS.match(host):
