@@ -13,7 +13,7 @@ from functools import reduce
 from importlib import import_module
 from typing import Any
 
-from loopsim.engine.user_code import is_user_module
+from loopsim.engine.user_code import is_user_module, may_preload
 from loopsim.trace import Loaded
 
 _TYPE_CACHES = (
@@ -24,9 +24,7 @@ _TYPE_CACHES = (
 
 
 def what_is_loaded() -> Loaded:
-    modules = [
-        name for name in list(sys.modules) if name != "__main__" and not is_user_module(name)
-    ]
+    modules = [name for name in list(sys.modules) if name != "__main__" and may_preload(name)]
     built = [
         (model.__module__, model.__qualname__)
         for model in _pydantic_models()
