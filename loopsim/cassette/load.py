@@ -21,6 +21,7 @@ from loopsim.cassette.delta import Edit, StoredBody
 from loopsim.cassette.model import (
     ENTRY_END,
     FORMAT_VERSION,
+    FORMATS,
     Cassette,
     CassetteError,
     Exchange,
@@ -123,7 +124,8 @@ def _text(path: Path) -> str:
     try:
         return data.decode("utf-16" if data.startswith(_UTF_16) else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ValueError(f"it is truncated, or not UTF-8 text (byte {error.start})") from None
+        problem = f"it is truncated, or not UTF-8 text (byte {error.start})"
+        raise ValueError(f"{problem}. {FORMATS}") from None
 
 
 def _runs(text: str) -> list[Cassette]:
@@ -135,7 +137,8 @@ def _runs(text: str) -> list[Cassette]:
     except (YamlLimitError, RecursionError) as error:
         raise ValueError(f"it is past a limit: {error}") from error
     except (yaml.YAMLError, json.JSONDecodeError) as error:
-        raise ValueError(f"it is truncated, or is not plain YAML or JSON: {error}") from error
+        problem = f"it is truncated, or is not plain YAML or JSON: {' '.join(str(error).split())}"
+        raise ValueError(f"{problem}. {FORMATS}") from error
     if len(rows) == 1 and isinstance(rows[0], list):
         rows = rows[0]
     elif isinstance(rows[0], dict) and not rows[0].keys().isdisjoint(_CASSETTE_KEYS):

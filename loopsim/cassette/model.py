@@ -18,6 +18,11 @@ ENTRY_END = "#-\n"
 Unanswered = Literal["timeout", "dropped"]
 # How a tool's result is written down. fake: the text from which a fake tool built it.
 Form = Literal["text", "python", "json", "fake", "unfinished"]
+FORMATS = (
+    "loopsim reads its own and vcrpy's cassettes; OpenTelemetry GenAI and OpenInference spans as "
+    "OTLP, Jaeger or Tempo JSON; Langfuse exports; LangSmith runs; ATIF; Claude Code logs; and a "
+    "JSON or JSON Lines list of chat messages."
+)
 NO_CONTENT = (
     "The export holds no message content. To include it, set "
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY for OpenTelemetry, or unset "

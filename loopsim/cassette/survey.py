@@ -167,7 +167,7 @@ def totals_of(file: str, cassettes: Sequence[Cassette]) -> list[RunTotals]:
         totals = RunTotals(
             f"{file}#{number}" if len(cassettes) > 1 else file,
             *(cassette.id, len(calls), len(summary.tools)),
-            tokens=sum(call.tokens for call in calls) if is_metered else None,
+            tokens=sum(call.tokens for call in calls) * is_metered or None,
             dollars=summary.dollars if is_metered and not summary.unpriced_models else None,
             seconds=summary.seconds,
             has_content=summary.has_content,

@@ -1,10 +1,14 @@
 import csv
 import gzip
 import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
+import httpx
 import pytest
-from cassette.exports import FORMATS, TASK, export, gen_ai, open_inference, otlp, run, write
+from cassette.exports import FORMATS, SYSTEM, TASK, export, gen_ai, open_inference, otlp, run, write
 from cassette.tapes import Diverged, replaying, run_loop
 from harness import ROOT, cli
 from wire.sdks import connect
@@ -143,6 +147,8 @@ def test_a_file_with_several_traces_lists_them(tmp_path):
     [
         ('{"a": 1}\n{"a": 2}\n', "no format.*OTLP.*Langfuse.*LangSmith.*ATIF.*Claude Code.*chat"),
         ("name,tokens\na,1\n", "no format"),
+        ("# Notes\n```json\n{}", "not plain YAML or JSON.*Langfuse"),
+        ('[{"role": "bot", "content": "Hi"}]', "the role 'bot' is not"),
         ("[]", "no format"),
         ("[1, null]", "no format"),
         ('{"role": "user", "content": "Hi"}\n{"role": "assi', "truncated.*line 2"),
@@ -169,6 +175,21 @@ def test_errors_in_spans_are_told_apart(tmp_path):
     assert [*facts["stop_reasons"]] == [
         f"error:{kind}" for kind in ("rate-limit", "timeout", "dropped", "server")
     ]
+
+
+def test_serve_plays_an_import(tmp_path):
+    command = ["serve", "--port", "0", "--cassette", export(tmp_path, "atif.json")]
+    with subprocess.Popen([sys.executable, "-m", "loopsim", *command], stdout=-1) as server:
+        try:
+            url = re.search(r"http://[\d.:]+", server.stdout.readline().decode())[0]
+            reply = httpx.post(
+                f"{url}/v1/messages",
+                json={"system": SYSTEM, "messages": [{"role": "user", "content": TASK}]},
+                trust_env=False,
+            )
+        finally:
+            server.terminate()
+    assert reply.json()["content"][0]["input"] == {"q": "page 0"}
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "anthropic", "gemini"])

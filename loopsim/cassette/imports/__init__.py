@@ -13,7 +13,7 @@ from typing import Any
 from loopsim.cassette.delta import StoredBody
 from loopsim.cassette.imports import langfuse, langsmith, logs, otel
 from loopsim.cassette.imports.spans import ImportedRun
-from loopsim.cassette.model import NO_CONTENT, Cassette, CassetteError, Exchange, Turn
+from loopsim.cassette.model import FORMATS, NO_CONTENT, Cassette, CassetteError, Exchange, Turn
 from loopsim.cassette.scrub import Scrubber
 from loopsim.cassette.turns import pair_answers
 from loopsim.messages import Message, StopReason, ToolCall, ToolSpec
@@ -28,11 +28,6 @@ READERS: dict[str, Callable[[list[Any]], Iterator[ImportedRun]]] = {
     "Claude Code": logs.read_claude_code,
     "chat messages": logs.read_chat,
 }
-UNKNOWN_FORMAT = (
-    "it is in no format that loopsim reads. Those are: loopsim and vcrpy cassettes; OpenTelemetry "
-    "GenAI and OpenInference spans as OTLP, Jaeger or Tempo JSON; Langfuse exports; LangSmith "
-    "runs; ATIF; Claude Code logs; and a JSON or JSON Lines list of chat messages"
-)
 _URL = "https://imported.invalid/v1/chat/completions"
 
 
@@ -50,7 +45,7 @@ def import_runs(rows: list[Any]) -> list[Cassette]:
             raise ValueError(f"it is read as {name}, and holds no model call")
         if runs:
             return cassettes
-    raise ValueError(UNKNOWN_FORMAT)
+    raise ValueError(f"it is in no format that loopsim reads. {FORMATS}")
 
 
 def _cassette(name: str, run: ImportedRun, scrub: Callable[[str], str]) -> Cassette:

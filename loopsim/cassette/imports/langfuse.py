@@ -26,8 +26,6 @@ def _spans(rows: Any) -> Iterator[Span]:
         if inner := first(row, "observations", "data", "trace"):
             yield from _spans(inner)
         elif first(row, "type") and (start := first(row, "startTime", "start_time")):
-            if "run_type" in row:
-                continue
             span = Span(
                 str(first(row, "traceId", "trace_id")), row["id"], name=str(row.get("name"))
             )
@@ -36,22 +34,22 @@ def _spans(rows: Any) -> Iterator[Span]:
             if row.get("level") == "ERROR":
                 span.error = first(row, "statusMessage", "status_message") or "error"
             given, made = row.get("input"), row.get("output")
-            if row["type"] == "GENERATION":
+            if (kind := row["type"].strip().upper()) == "GENERATION":
                 span.kind, span.request, span.reply = "model", read_request(given), read_reply(made)
                 span.model = first(row, "model", "providedModelName", "provided_model_name") or ""
                 span.usage = _usage(first(row, "usageDetails", "usage_details"))
                 span.usage = span.usage or read_usage(row.get("usage"))
-            elif row["type"] == "TOOL":
+            elif kind == "TOOL":
                 span.kind, span.call = "tool", ToolCall("", span.name, as_text(given))
                 span.result = None if made is None else as_text(made)
-            span.agent = span.name * (row["type"] == "AGENT")
+            span.agent = span.name * (kind == "AGENT")
             yield span
 
 
 def _usage(details: Any) -> Usage | None:
     """Langfuse counts cached and reasoning tokens apart, and adds up the keys by their names."""
     given, made = (
-        sum(number or 0 for key, number in (details or {}).items() if side in key)
+        sum(int(number or 0) for key, number in (details or {}).items() if side in key)
         for side in ("input", "output")
     )
     return read_usage({**details, "input": given, "output": made}) if given or made else None

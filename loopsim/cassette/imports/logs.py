@@ -115,6 +115,11 @@ def read_chat(rows: list[Any]) -> Iterator[ImportedRun]:
     """The rows are the messages of one run, or else each is a run."""
     whole = [row for row in rows if isinstance(row, list) or first(row, "messages")]
     for row in whole or [rows]:
+        for each in first(row, "messages") or row:
+            if first(each, "role") and not role_of(each):
+                raise ValueError(
+                    f"the role {each['role']!r} is not system, user, assistant or tool"
+                )
         if items := items_in(row):
             run = ImportedRun(str(first(row, "id") or ""))
             _add_messages(_Conversation(run, first(row, "tools")), items, first(row, "model") or "")

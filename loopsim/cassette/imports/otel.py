@@ -87,7 +87,7 @@ def _span(raw: Json) -> Span:
         end=moment(first(raw, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
     )
     if span.start and "duration" in raw:
-        span.end = span.start + raw["duration"] / 1e6
+        span.end = span.start + float(raw["duration"] or 0) / 1e6
     for event in first(raw, "events", "logs") or ():  # messages and exceptions may be here
         found = _attributes(event) | found
     status = raw.get("status")

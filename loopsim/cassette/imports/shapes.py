@@ -116,7 +116,7 @@ def _unwrapped(item: Json) -> Json:
 
 
 def role_of(item: Json) -> str | None:
-    name = str(item.get("role") or item.get("type")).lower()
+    name = str(item.get("role") or item.get("type")).strip().lower()
     return _ROLES.get(name.removesuffix("chunk").removesuffix("message"))
 
 
