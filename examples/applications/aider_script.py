@@ -12,9 +12,7 @@ def run(task, model="gpt-4o"):
     os.chdir(tempfile.mkdtemp())
     with open("greeting.py", "w") as f:
         f.write("print('hi')\n")
-    coder = Coder.create(
-        main_model=Model(model), fnames=["greeting.py"], io=InputOutput(yes=True)
-    )
+    coder = Coder.create(main_model=Model(model), fnames=["greeting.py"], io=InputOutput(yes=True))
     return coder.run(task)
 
 

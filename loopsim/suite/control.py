@@ -52,7 +52,9 @@ _SETBACKS: tuple[dict[str, object], ...] = (
 class Control:
     """What a saved playbook leaves out is learnt. All of it is confirmed in the same way."""
 
-    def __init__(self, runner: Runner, options: Options) -> None:
+    def __init__(self, runner: Runner, options: Options, proposals: Cues = ()) -> None:
+        """`proposals` are replies to try before any other, such as those of a cassette."""
+        self._proposals = proposals
         self._runner = runner
         self._watching = WatchingRunner(runner)
         self._options = options
@@ -125,7 +127,8 @@ class Control:
     def _explore(self, first: Trace) -> Steering:
         found, known = Discoveries(), self.profile.playbook.calls
         if self._seeks_finish or self._seeks_ways:
-            found = Explorer(self._watching, self.ceilings, self._options.task).explore(first)
+            explorer = Explorer(self._watching, self.ceilings, self._options.task)
+            found = explorer.explore(first, self._proposals)
         found.calls = [c for c in found.calls if all(c.name != other.name for other in known)]
         calls = (*known, *found.calls)
         self._change(calls=calls, reads_dialects=not calls)

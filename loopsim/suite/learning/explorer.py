@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 
 from loopsim.engine.job import Job
+from loopsim.messages import Request
 from loopsim.model.cues import candidate_cues
 from loopsim.model.playbook import Cue, Cues, Playbook, WrittenCall
 from loopsim.model.prompts import prompt_text
@@ -22,13 +23,14 @@ from loopsim.suite.jobs import finite
 from loopsim.suite.learning.examples import example_replies, template_of
 from loopsim.suite.learning.sight import GENERATED, Lead, Place, Sight, sights_of
 from loopsim.suite.learning.watching import WatchingRunner
-from loopsim.trace import Ceilings, Role, Trace
+from loopsim.trace import Ceilings, Role, ToolRun, Trace
 
 _MOST_TRIALS = 80
 # An installed parser has leads without end. Fewer are followed once the loop can be driven.
 _MOST_IN_VAIN = {False: 24, True: 4}
 _MOST_EXAMPLES = 16
 _DEEPEST = 10
+_WORDS = "walnut zeppelin ukulele"
 _UNNAMED = "tool"
 _AND = " \0 "
 _FLAT_OBJECT = re.compile(r'\{(?:"\w+": (?:"\{(?:word)?\}"|[\d.]+|true|false)(?:, )?)+\}|\{ \}')
@@ -73,11 +75,11 @@ class Explorer:
         self._turning: list[tuple[_Trial, Cue]] = []
         self._spent: set[tuple[Place, str]] = set()  # leads that end the run
         self._on_the_way: set[str] = set()  # to a call or to an ending
-        self._proposals: list[str] = []
+        self._proposals: list[Cue] = []
         self._calls = self._refusals = 0
 
-    def explore(self, first: Trace, proposals: Iterable[str] = ()) -> Discoveries:
-        """`first` is a watched run of plain replies. `proposals` are tried on every agent."""
+    def explore(self, first: Trace, proposals: Cues = ()) -> Discoveries:
+        """`first` is a watched run of plain replies. `proposals` are tried before any other."""
         self._calls = min(len(first.model_calls), len(first.roles) + 2) + 2
         self._proposals, self._refusals = list(proposals), len(first.blocked)
         self._meet_agents(first, ())
@@ -96,6 +98,9 @@ class Explorer:
             if not self._is_spent(trial)
             and not any(lead.wanted in self._on_the_way for lead in trial.leads[-1:])
         ]
+        # Where nothing can be watched, the search for an ending and for ways on will judge them.
+        self._found.endings += self._proposals[::-1]
+        self._found.others += (cue for cue in self._proposals if cue.template)
         return self._found
 
     def _can_drive(self, first: Trace) -> bool:
@@ -117,7 +122,10 @@ class Explorer:
                     for cue in choices
                     if isinstance(cue.value, str)
                 )
-                examples = (*self._proposals, *example_replies(role.request))
+                prompt = prompt_text(role.request)
+                own = [c for c in self._proposals if c.template and (c.word or "") in prompt]
+                self._proposals = [cue for cue in self._proposals if cue not in own]
+                examples = [*(cue.say(_WORDS) for cue in own), *example_replies(role.request)]
                 trials = (self._changed(root, text) for text in examples)
                 self._waiting += islice(filter(None, trials), _MOST_EXAMPLES)
                 if not _has_dialect(role):
@@ -151,7 +159,7 @@ class Explorer:
         self._waiting.extendleft(further[::-1]) if trial.leads else self._waiting.extend(further)
         if is_call or raised or not (news and trial.cue and trial.cue.template):
             return is_call
-        cue = Cue(template_of(sight.text), self._sign_of(trial.role))
+        cue = Cue(template_of(sight.text), sign_of(trial.role.request, self._task))
         if trace.ending and not any(call.follows_up for call in trace.model_calls):
             is_answer = keeps_words(trace) and not trial.way_there
             (self._found.answers if is_answer else self._found.endings).append(cue)
@@ -171,30 +179,31 @@ class Explorer:
         if key in self._proposed:
             return None
         self._proposed.add(key)
-        cue = Cue(text.replace("{}", "{ }"), self._sign_of(parent.role))
+        cue = Cue(text.replace("{}", "{ }"), sign_of(parent.role.request, self._task))
         name = lead.wanted if lead and lead.is_choice else parent.name
         return replace(parent, cue=cue, leads=(*parent.leads, *filter(None, [lead])), name=name)
 
-    def _sign_of(self, role: Role) -> str:
-        """Words that this agent's prompt opens with, by which a reply is kept for it alone."""
-        own = prompt_text(role.request).replace(self._task, "\n")
-        phrases = (part.strip() for part in re.split(rf"\n|\d|{GENERATED.pattern}", own))
-        return next((phrase[:60].strip() for phrase in phrases if len(phrase) > 5), "")
-
     def _is_a_call(self, trial: _Trial, trace: Trace, sight: Sight) -> bool:
         asked = [step for step in trace.model_calls if step.role == sight.role]
-        after = trace.steps[trace.steps.index(asked[0]) + 1 :][:1]
-        faked = [run.name for run in trace.tool_runs if run in after]
+        pairs = pairwise(trace.steps)
+        faked = [run.name for call, run in pairs if call in asked and isinstance(run, ToolRun)]
         reaches_out = len(asked) > 1 and len(trace.blocked) > self._refusals and trial.cue
         if not (faked or sight.acts or reaches_out):
             return False
         template = template_of(sight.text)
         labels = re.findall(r'\b[^\W\d]\w++(?!":)', template.replace("{word}", ""))
         name = next(filter(None, [*faked, trial.name, *labels, _UNNAMED]))
-        call = _written(name, template, self._sign_of(trial.role))
+        call = _written(name, template, sign_of(trial.role.request, self._task))
         if all((known.name, known.when) != (call.name, call.when) for known in self._found.calls):
             self._found.calls.append(call)
         return True
+
+
+def sign_of(request: Request, task: str) -> str:
+    """Words that an agent's prompt opens with, by which a reply is kept for it alone."""
+    own = prompt_text(request).replace(task, "\n")
+    phrases = (part.strip() for part in re.split(rf"\n|\d|{GENERATED.pattern}", own))
+    return next((phrase[:60].strip() for phrase in phrases if len(phrase) > 5), "")
 
 
 def call_cues(sight: Sight) -> Iterator[Cue]:
