@@ -7,7 +7,7 @@ from dataclasses import replace
 from loopsim.engine.job import Job
 from loopsim.loopback.waits import SHORT_TIMEOUT, is_timed, seconds_of_waiting
 from loopsim.model.cues import HANDOFF_NAME
-from loopsim.model.playbook import Playbook
+from loopsim.model.playbook import Cues, Playbook
 from loopsim.options import Options
 from loopsim.scenario.schema import EACH_ROUTE, Scenario
 from loopsim.suite import twins
@@ -41,10 +41,10 @@ _CALLS_ALONE = 15  # a limit on failed attempts, unlike a cap, stops a loop with
 class Session:
     """Making one does the control run. `play` and `measure` may then be called from any thread."""
 
-    def __init__(self, runner: Runner, options: Options) -> None:
+    def __init__(self, runner: Runner, options: Options, proposals: Cues = ()) -> None:
         self.runner = runner
         self.options = options
-        control = Control(runner, options)
+        control = Control(runner, options, proposals)
         self.profile = control.profile
         # Set where the control run failed or could not be judged.
         self.control: tuple[ScenarioResult, Trace] | None = None
