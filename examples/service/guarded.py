@@ -10,11 +10,22 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import StreamingResponse
-from support import Turn, agent, arguments
+from langchain.agents.middleware import after_model
+from support import Turn, arguments, support_agent
 
-from loopsim.guards import Allowance, Stopped, budgeted, current_budget, guard_all
+from loopsim.guards import Allowance, Reason, Stopped, budgeted, current_budget, guard_all
+
+
+@after_model
+def whole_calls_only(state: Any, _: Any) -> None:
+    """LangChain patches up streamed arguments that were cut off: order 71 would become order 7."""
+    last = state["messages"][-1]
+    if last.tool_calls and last.response_metadata.get("finish_reason") in ("length", None):
+        current_budget().stop(Reason.CUT_OFF, "a tool call was cut off")
+
 
 guard_all()
+agent = support_agent(whole_calls_only)
 app = FastAPI()
 
 

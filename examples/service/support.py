@@ -39,13 +39,19 @@ class Checkpoints(SqliteSaver):
 
 # Several workers need a file, since an approval may reach another worker than its question did.
 database = sqlite3.connect(os.getenv("CHECKPOINTS", ":memory:"), 60, check_same_thread=False)
-agent = create_agent(
-    ChatOpenAI(model="gpt-5-mini", stream_usage=True),
-    [find_orders, refund],
-    system_prompt="You answer questions about orders.",
-    middleware=[ToolErrorMiddleware(lambda error, _: f"Error: {type(error).__name__}")],
-    checkpointer=Checkpoints(database),
-)
+
+
+def support_agent(*middleware: Any) -> Any:
+    return create_agent(
+        ChatOpenAI(model="gpt-5-mini", stream_usage=True),
+        [find_orders, refund],
+        system_prompt="You answer questions about orders.",
+        middleware=[
+            ToolErrorMiddleware(lambda error, _: f"Error: {type(error).__name__}"),
+            *middleware,
+        ],
+        checkpointer=Checkpoints(database),
+    )
 
 
 class Turn(BaseModel):

@@ -4,8 +4,9 @@ loopsim run examples/service/unguarded.py:app --endpoint "POST /chat"
 """
 
 from fastapi import FastAPI
-from support import Turn, agent, arguments
+from support import Turn, arguments, support_agent
 
+agent = support_agent()
 app = FastAPI()
 
 

@@ -92,7 +92,8 @@ def _started(
         traffic.observed.append(key)
         _observe_results(request.messages, budget, traffic)
     bill = budget.step(estimate, model=request.model, url=url)
-    if api and may_edit and _was_cut_short(request.messages):
+    # A stop may have fallen between a call and its result, in an earlier turn.
+    if api and may_edit and new and edits.open_calls(request.messages):
         body = edits.with_results(api, body, NOT_FINISHED)
     if api and may_edit and bill.notice:
         body = edits.with_notice(api, body, bill.notice, forbid_tools=bill.closing)
@@ -217,13 +218,6 @@ def _follows_on(messages: Sequence[Message], traffic: _Traffic) -> bool:
     words = traffic.latest_words
     by_chance = len(words) < _QUOTE_CHARS and words not in [m.text.strip() for m in messages[-2:]]
     return words in traffic.coined and not by_chance and _quotes(messages, words)
-
-
-def _was_cut_short(messages: Sequence[Message]) -> bool:
-    """A new turn follows a call that never got its result, as when a stop fell between the two."""
-    answered = {message.call_id for message in messages}
-    open_call = any(call.id not in answered for m in messages for call in m.tool_calls)
-    return open_call and messages[-1].role != "assistant"
 
 
 def _observe_results(messages: Sequence[Message], budget: Budget, traffic: _Traffic) -> None:

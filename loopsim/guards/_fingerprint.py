@@ -14,7 +14,7 @@ _COMPARED_CHARS = 600  # similarity is quadratic, so long texts are compared by 
 _HEADLINE_CHARS = 100  # a result says near its start whether it failed
 _COMMAND_CHARS = range(20, 2000)
 _COSMETIC = b" \t;'\"`"
-_REACH = 64  # a volatile value and its name lie this near to where two results part
+_REACH = 56  # a volatile value and its name lie this near to where two results part
 _MOST_VOLATILE_VALUES = 12
 
 # Ids in arguments say what to act on, so only those that name the request itself are set aside.
@@ -103,14 +103,10 @@ def without_numbers(text: str) -> str:
     return _NUMBER.sub("#", text)
 
 
-def _volatile_at(text: str, place: int) -> tuple[str, int] | None:
-    """The kind and the end of the volatile value that touches this place."""
-    start = max(place - _REACH, 0)
-    for match in _VOLATILE.finditer(text[start : place + _REACH].lower()):
-        if start + match.start() > place:
-            break
-        if start + match.end() >= place:
-            return str(match.lastgroup), start + match.end()
+def _volatile_at(text: str, place: int) -> re.Match[str] | None:
+    for match in _VOLATILE.finditer(text):
+        if match.end() >= place:
+            return match if match.start() <= place else None
     return None
 
 
@@ -124,10 +120,13 @@ def differences(a: str, b: str) -> set[str] | None:
         if a == b:
             return kinds
         place = Prefix.similarity(a, b)
-        if not ((here := _volatile_at(a, place)) and (there := _volatile_at(b, place))):
+        start, end = max(place - _REACH, 0), place + _REACH
+        here = _volatile_at(a[start:end].lower(), place - start)
+        there = here and _VOLATILE.match(b[start:end].lower(), here.start())
+        if not (here and there) or there.end() < place - start:
             break
-        kinds.add(here[0])
-        a, b = a[here[1] :], b[there[1] :]
+        kinds.add(str(here.lastgroup))
+        a, b = a[start + here.end() :], b[start + there.end() :]
     return None
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from pydantic_core import to_json
 
-from loopsim.messages import Message
+from loopsim.messages import Message, ToolCall
 from loopsim.wire.api import Api
 from loopsim.wire.history import History, Memory
 from loopsim.wire.jsontext import SHAPE_ERRORS, Json, WireError, parse_object
@@ -35,6 +36,17 @@ def with_notice(api: Api, body: bytes, notice: str, *, forbid_tools: bool) -> by
     return body
 
 
+def open_calls(messages: Sequence[Message]) -> list[ToolCall]:
+    """Those that have no result. Some providers use the same ids in every reply."""
+    waiting: dict[str | None, list[ToolCall]] = {}
+    for message in messages:
+        for call in message.tool_calls:
+            waiting.setdefault(call.id, []).append(call)
+        if calls := waiting.get(message.call_id):
+            calls.pop()
+    return [call for calls in waiting.values() for call in calls]
+
+
 def with_results(api: Api, body: bytes, result: str) -> bytes:
     """The request with this error for each call that has no result, if it would be refused."""
     with suppress(*SHAPE_ERRORS):
@@ -43,12 +55,12 @@ def with_results(api: Api, body: bytes, result: str) -> bytes:
         for index, item in enumerate(items):
             api.read_items([item], history, Memory())
             if history.turn and (calls := history.turn.tool_calls):
-                turns[calls[0].id] = index + 1, calls  # a turn may run over several items
+                turns[id(calls[0])] = index + 1, calls  # a turn may run over several items
         if history.has_gaps or not (history.breach or history.unanswered):
             return body
-        answered = {message.call_id for message in history.messages}
+        unanswered = set(map(id, open_calls(history.messages)))
         for place, calls in reversed(turns.values()):
-            missing = [call.id for call in calls if call.id not in answered]
+            missing = [call.id for call in calls if id(call) in unanswered]
             results = [Message("tool", result, call_id=each, is_error=True) for each in missing]
             turn = Message("assistant", tool_calls=calls)  # some results repeat their call's name
             whole = history_items(api, [turn, *results])

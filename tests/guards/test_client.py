@@ -230,12 +230,18 @@ def test_healthy_shapes_finish_and_their_stuck_twins_do_not(server, ask, changes
 
 def test_calls_that_a_stop_left_open_are_answered_on_the_next_turn(sdk, server):
     calls = (ToolCall("call_a", "search"), ToolCall("call_b", "search"))
-    history = [Message("user", "Go"), Message("assistant", "", calls), Message("user", "Well?")]
+    earlier = [Message("assistant", "", calls[:1]), Message("tool", "Found.", call_id="call_a")]
+    history = [
+        Message("user", "Go"),
+        *earlier,
+        Message("assistant", "", calls),
+        Message("user", "?"),
+    ]
     server.says(Reply("Here it is."))
     with Budget():
         sdk.model(guard_client(server.http_client())).complete(Request(history))
     roles = [message.role for message in server.calls[0].request.messages]
-    assert roles == ["user", "assistant", "tool", "tool", "user"]
+    assert roles == ["user", "assistant", "tool", "assistant", "tool", "tool", "user"]
 
 
 def test_a_soft_landing_changes_the_last_requests(sdk, server):

@@ -110,7 +110,12 @@ loopsim.guards._deadline.alarms.set = lambda *_: True  # set, but it never rings
     [
         ("unguarded", "/chat", ["wrong-stop/refusal"], "fail"),
         ("guarded", "/chat", ["wrong-stop/refusal", "time/hung-tool"], "pass"),
-        ("guarded", "/stream", ["time/stalled-stream", "stuck-repetition/same-call"], "pass"),
+        (
+            "guarded",
+            "/stream",
+            ["time/stalled-stream", "unbounded-retry/cut-off-arguments"],
+            "pass",
+        ),
     ],
 )
 def test_the_guides_service_goes_from_red_to_green(file, path, scenarios, verdict):
