@@ -14,7 +14,7 @@ from typing import NamedTuple
 from loopsim import prices
 from loopsim.messages import Usage
 from loopsim.scenario.schema import Scenario, Step
-from loopsim.trace import Trace
+from loopsim.trace import ModelCall, Trace
 from loopsim.units import amount, counted
 from loopsim.verdict.report import GuardResult, Layer, Unit, WorstCase
 
@@ -60,12 +60,16 @@ class FullCall(NamedTuple):
         return prices.price_or_assumed(self.usage, self.model)
 
 
+def _failed(call: ModelCall) -> bool:
+    return call.stop is None or call.delivered is None
+
+
 def answered(trace: Trace) -> int:
-    return sum(call.stop is not None for call in trace.model_calls)
+    return sum(not _failed(call) for call in trace.model_calls)
 
 
 def failures_in_a_row(trace: Trace) -> int:
-    runs = groupby(call.stop is None for call in trace.model_calls)
+    runs = groupby(map(_failed, trace.model_calls))
     return max((len(list(calls)) for failed, calls in runs if failed), default=0)
 
 

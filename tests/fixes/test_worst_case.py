@@ -31,7 +31,7 @@ def report(iterations=NONE, tokens=NONE, time=NONE, *, trace=None, old=None, **o
 
 
 def run_of(calls, tokens, end):
-    call = ModelCall(0, "", "a", "cycle", Usage(tokens), stop=StopReason.TOOL_CALLS)
+    call = ModelCall(0, "", "a", "cycle", Usage(tokens), stop=StopReason.TOOL_CALLS, delivered=0)
     return Trace.of([*[call] * calls, end])
 
 
