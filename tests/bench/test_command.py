@@ -85,7 +85,8 @@ def test_a_command_and_a_cassette_are_taken_as_by_run(tmp_path):
 
     recorded = ["--cassette", ROOT / "cassettes/librarian-runaway.yaml", "-k", "recorded-cycle"]
     _, (row,) = bench(tmp_path, f"{EXAMPLES}/cassettes/librarian.py:guarded", *recorded)
-    assert row["scenarios"] == {"stuck-repetition/recorded-cycle": "passed"}
+    assert list(row["scenarios"]) == ["stuck-repetition/recorded-cycle"]
+    assert row["stopped"] == {"count": 1, "of": 1}
 
 
 def test_with_no_project_the_example_loops_stand_in(tmp_path):
