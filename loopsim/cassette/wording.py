@@ -6,22 +6,22 @@ text. Only the free text may change.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from random import Random
 from typing import Literal
 
+from loopsim.messages import Request
+from loopsim.model.prompts import prompt_text
 from loopsim.model.words import phrase
 
-# From the freest to the safest. afresh: all free text, or failing that numbers. words: free text
-# only. added: the recorded text stays, with new words in it.
-Freedom = Literal["afresh", "words", "added", "verbatim"]
+Freedom = Literal["words", "added"]  # the free text is replaced, or has new words put before it
 Span = tuple[int, int]
 
 _WORD = re.compile(r"\w+(?:['\u2019./-]\w+)*")
 _RUN = re.compile(rf"{_WORD.pattern}(?: {_WORD.pattern})*")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|.)")
-_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 _ENDS_A_LABEL = re.compile(r"""["'*]{0,2} ?[:=]""")
 _SIGN = re.compile(r'[A-Z_]{2,}|\w+(?=:)|"\w+"|\btrue\b|\bfalse\b|[<@~!/#]\w+')
 _LABEL_WORDS = 3
@@ -35,6 +35,11 @@ class Wording:
         self._instructions = f" {' '.join(_WORD.findall(instructions.lower()))} "
         self._keywords = {"true", "false", "null", *keywords}
 
+    @classmethod
+    def of(cls, request: Request, task: str, keywords: Collection[str]) -> Wording:
+        form = json.dumps([request.output_schema, *(tool.parameters for tool in request.tools)])
+        return cls(prompt_text(request).replace(task, " ") + form, keywords)
+
     def shape(self, text: str) -> frozenset[str]:
         """Equal for replies that make the same move."""
         return frozenset(_SIGN.findall(_filled(text, dict.fromkeys(self._slots(text), " "))))
@@ -42,12 +47,8 @@ class Wording:
     def vary(self, text: str, words: str, freedom: Freedom) -> str:
         """The same `words` give the same result."""
         slots, random = self._slots(text), Random(words)
-        if freedom == "verbatim" or (not slots and freedom != "afresh"):
-            return text
         if not slots:
-            varied = _NUMBER.sub(lambda _: str(random.randint(100, 999_999)), text)
-            is_structured = text.rstrip().endswith(("}", "]", ">", "`"))
-            return varied if varied != text or is_structured else f"{text} {words}"
+            return text
         main = max(slots, key=lambda span: span[1] - span[0])
         new = {main: f"{words} {text[slice(*main)]}"}
         if freedom != "added":

@@ -44,7 +44,7 @@ class ScriptedReplies:
     def __init__(self, engine: Engine[Any], script: Script | None = None) -> None:
         job, seed = engine.job, engine.options.seed
         self._script = script or Script(
-            job.scenario, job.playbook, seed, engine.host.classify, _call_site
+            job.scenario, job.playbook, seed, engine.host.classify, call_site
         )
         self._observer = job.observer(engine) if job.observer else None
         self._recorder = engine.recorder
@@ -201,7 +201,7 @@ def _uncached(content: Reply | Failure) -> Reply | Failure:
     return content
 
 
-def _call_site() -> object:
+def call_site() -> object:
     return tuple(map(describe, walk_stack(sys._getframe())[0]))
 
 

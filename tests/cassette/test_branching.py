@@ -142,7 +142,7 @@ def test_a_review_loop_with_codes_of_its_own(provider, tape):
 )
 def test_only_free_text_varies(recorded_reply, varied):
     wording = Wording("The kind is web or file. End with: we are done here.")
-    said = wording.vary(recorded_reply, "new words", "afresh")
+    said = wording.vary(recorded_reply, "new words", "words")
     if varied:
         assert said == varied
     else:
