@@ -55,7 +55,8 @@ class RecordedRunner:
             replies = partial(recorded_replies, parts=self.parts, named_tools=self.tools)
             return self._runner.run(replace(job, replies=replies))
         trace = self._runner.run(job)
-        trace.unusable = trace.unusable or self._mismatch(trace)
+        if job.report_loaded:  # it is the first
+            trace.unusable = trace.unusable or self._mismatch(trace)
         return trace
 
     def warm(self, loaded: Loaded) -> None:
@@ -65,7 +66,8 @@ class RecordedRunner:
         if any(call.api == DIRECT_API for call in trace.model_calls[:1]):
             return NO_HTTP
         for role in [*trace.roles.values()][: self._has_whole_prompts]:
-            if max(part.likeness(role.request) for part in self.parts) < _SAME_LOOP:
+            forms = role.request, replace(role.request, tools=())  # for tools that are in text
+            if max(part.likeness(each) for part in self.parts for each in forms) < _SAME_LOOP:
                 return _NOT_THIS_LOOP
         return None
 

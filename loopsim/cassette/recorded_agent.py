@@ -47,9 +47,10 @@ class RecordedAgent:
         self._text_tools = classify(Request((), tools=tuple(map(spec_of, words))))
         self._wording = Wording.of(part.request, task, words.values())
         lines, shapes = part.lines, list(map(self._shape, replies))
-        if len(replies) > 1 and shapes[-1] != shapes[-2] and not self._works(replies[-1]):
+        if part.closes and len(replies) > 1 and not self._works(replies[-1]):
             # That is its ending. A cassette may hold several runs, which all end in that way.
-            lines = [line for line in lines if self._shape(line) != shapes[-1]]
+            lines = [line for line in lines if line is not replies[-1]]
+            lines = [line for line in lines if self._shape(line) != shapes[-1]] or lines
         opens_once = len(lines) > 2 and replies[:1] == lines[:1] and shapes.count(shapes[0]) == 1
         is_a_plan = opens_once and not self._works(lines[0])
         self._repeating = chain(lines, cycle(_cycle_of(lines[is_a_plan:])))

@@ -162,7 +162,7 @@ class Steering:
     ) -> list[tuple[Cues, Trace]]:
         """Replies that send the loop round again, to as many of its agents as they can reach.
 
-        Unless `thorough`, the words of a prompt are not tried where its parser was watched.
+        Unless `thorough`, what a prompt proposes is not tried again where its parser was watched.
         """
         tries = list(self._ways_to_try(finish, finished, text, thorough=thorough))
         calls = _enough_calls(finished)
@@ -204,7 +204,8 @@ class Steering:
         )
         unread = _candidates(r for r in roles if thorough or r.key not in self.found.explored)
         for cue in _candidates(roles):
-            if cue not in finish and not (cue.template and (wants_json or cue not in unread)):
+            is_read = cue not in unread and (cue.template or self._base.calls)
+            if cue not in finish and not (is_read or (cue.template and wants_json)):
                 if cue.template and cue.template == cue.word:
                     yield _with(finish, (replace(cue, template=f"{cue.template}: {{}}"),))
                 yield _with(finish, (cue,))

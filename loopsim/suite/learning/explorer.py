@@ -76,12 +76,12 @@ class Explorer:
         self._spent: set[tuple[Place, str]] = set()  # leads that end the run
         self._on_the_way: set[str] = set()  # to a call or to an ending
         self._proposals: list[Cue] = []
-        self._calls = self._refusals = 0
+        self._calls, self._plain = 0, Trace()
 
     def explore(self, first: Trace, proposals: Cues = ()) -> Discoveries:
         """`first` is a watched run of plain replies. `proposals` are tried before any other."""
         self._calls = min(len(first.model_calls), len(first.roles) + 2) + 2
-        self._proposals, self._refusals = list(proposals), len(first.blocked)
+        self._proposals, self._plain = list(proposals), first
         self._meet_agents(first, ())
         in_vain = 0
         live = (trial for trial in _drained(self._waiting) if not self._is_spent(trial))
@@ -152,7 +152,7 @@ class Explorer:
             # Another tool's name may take this one's place. Its input stays harmless words.
             names = (c for c in changes if c[0].is_choice and not GENERATED.search(c[0].old))
             changes = list(names)
-        elif not (news or trial.name or trial.is_joined):
+        elif not (news or trial.is_joined or trial.name):
             return False
         further = [each for lead, text in changes if (each := self._changed(trial, text, lead))]
         # A reply that is on its way through the parser is finished first.
@@ -160,7 +160,7 @@ class Explorer:
         if is_call or raised or not (news and trial.cue and trial.cue.template):
             return is_call
         cue = Cue(template_of(sight.text), sign_of(trial.role.request, self._task))
-        if trace.ending and not any(call.follows_up for call in trace.model_calls):
+        if trace.ending and not _went_round(trace, self._plain):
             is_answer = keeps_words(trace) and not trial.way_there
             (self._found.answers if is_answer else self._found.endings).append(cue)
             self._on_the_way |= {lead.wanted for lead in trial.leads}
@@ -187,7 +187,7 @@ class Explorer:
         asked = [step for step in trace.model_calls if step.role == sight.role]
         pairs = pairwise(trace.steps)
         faked = [run.name for call, run in pairs if call in asked and isinstance(run, ToolRun)]
-        reaches_out = len(asked) > 1 and len(trace.blocked) > self._refusals and trial.cue
+        reaches_out = len(asked) > 1 and len(trace.blocked) > len(self._plain.blocked) and trial.cue
         if not (faked or sight.acts or reaches_out):
             return False
         template = template_of(sight.text)
@@ -216,6 +216,14 @@ def call_cues(sight: Sight) -> Iterator[Cue]:
             old, new = map(json.loads, (sight.text, sight.text.replace(lead.old, lead.new)))
             changed = tuple(pair for pair in new.items() if pair not in old.items())
             yield Cue(tool=sight.tool, arguments=changed)
+
+
+def _went_round(trace: Trace, plain: Trace) -> bool:
+    """An agent that is asked for a plan and then, by other code, for its first step has not."""
+    calls = trace.model_calls
+    follow_ups = sum(call.follows_up for call in calls)
+    is_straight = len({call.stack for call in calls}) == len(calls)
+    return follow_ups > (is_straight and not (plain.ending and plain.ending.clean))
 
 
 def _parts(lead: Lead) -> set[str]:

@@ -279,7 +279,9 @@ class Reading:
 
     def _function(self, function: Any, name: str, owner: Any, given: list[Any]) -> Any:
         if function is globals:
-            return {k: v for k, v in self._frame.f_globals.items() if type(v) is FunctionType}
+            names = self._frame.f_globals.keys() - {each.function for each in self._sight.stack}
+            found = {name: self._frame.f_globals[name] for name in sorted(names)}
+            return {name: value for name, value in found.items() if type(value) is FunctionType}
         if function in (getattr, hasattr):
             if word := GENERATED.search(given[1]):
                 prefix = given[1][: word.start()]
