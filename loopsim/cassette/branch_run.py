@@ -11,7 +11,8 @@ from loopsim.cassette.recorded_agent import RecordedAgent
 from loopsim.engine.engine import Engine
 from loopsim.engine.scripted import ScriptedReplies, call_site
 from loopsim.messages import Request
-from loopsim.model.script import Script, Turn
+from loopsim.model.script import PLAN, Script, Turn
+from loopsim.scenario.schema import Step
 from loopsim.suite.learning.text_tools import TextTools
 from loopsim.suite.options import RECORDED_CYCLE
 
@@ -20,6 +21,10 @@ _SAME_AGENT = 0.6
 
 def recorded_replies(engine: Engine[Any], **recording: Any) -> ScriptedReplies:
     return ScriptedReplies(engine, RecordedScript(engine, **recording))
+
+
+def _is_plain_work(step: Step) -> bool:
+    return step.is_plain and step.do != "finish"
 
 
 class RecordedScript(Script):
@@ -45,7 +50,7 @@ class RecordedScript(Script):
         if self._repeats:
             turn.is_recorded = agent.repeat(turn)
             turn.is_fault &= turn.is_recorded
-        elif turn.phase == "opening" and turn.step.is_plain and turn.step.do != "finish":
+        elif turn.step is PLAN or (turn.phase == "opening" and _is_plain_work(turn.step)):
             turn.is_recorded = agent.open(turn)
         return turn
 

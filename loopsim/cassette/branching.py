@@ -14,7 +14,6 @@ from loopsim.cassette.parts import Part, parts_of
 from loopsim.cassette.traffic import NO_HTTP
 from loopsim.cassette.wording import Wording
 from loopsim.engine.job import Job
-from loopsim.engine.scripted import DIRECT_API
 from loopsim.messages import Reply
 from loopsim.model.playbook import Cue
 from loopsim.options import Options
@@ -24,7 +23,7 @@ from loopsim.suite.learning.examples import template_of
 from loopsim.suite.learning.explorer import sign_of
 from loopsim.suite.options import RECORDED_CYCLE
 from loopsim.suite.session import Session
-from loopsim.trace import Loaded, Trace
+from loopsim.trace import DIRECT_API, Loaded, Trace
 from loopsim.verdict.judge import measured
 from loopsim.verdict.report import ScenarioResult
 

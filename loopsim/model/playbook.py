@@ -74,6 +74,7 @@ class Playbook:
     # Ways to keep the loop going without a tool. They take turns. Empty if there is no such cycle.
     go_on: tuple[Cues, ...] = ()
     calls: tuple[WrittenCall, ...] = ()
+    plans_first: bool = False  # an agent with such calls is first asked for a plan
     reads_dialects: bool = True  # an agent with no such calls may have a form of ReAct
     tools: Mapping[str, Faking] = field(default_factory=dict)  # how each is faked, once known
     results: Mapping[str, Any] = field(default_factory=dict)  # by tool; strings are templates

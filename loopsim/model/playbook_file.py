@@ -102,6 +102,7 @@ class PlaybookFile(_Strict):
     calls: list[_Call] = Field(default_factory=list)
     tools: dict[str, _Tool] = Field(default_factory=dict)
     stop_words: Annotated[list[_Text], BeforeValidator(_as_list)] = Field(default_factory=list)
+    plans_first: bool = False
     fills_list: bool = False
     known_branches: list[_Text] = Field(default_factory=list)
 
@@ -116,6 +117,7 @@ class PlaybookFile(_Strict):
             results={name: tool.result for name, tool in tools if tool.result is not None},
             avoid=frozenset(name for name, tool in tools if tool.avoid),
             stop_words=tuple(self.stop_words),
+            plans_first=self.plans_first,
             fills_list=self.fills_list,
             known_branches=tuple(self.known_branches),
         )
@@ -145,7 +147,8 @@ def dump_playbook(playbook: Playbook, *, left_open: tuple[str, ...] = ()) -> str
         "version": FORMAT_VERSION,
         "finish": _written(playbook.finish),
         "go-on": [_written(way) for way in playbook.go_on],
-        **_set(calls=calls, tools=tools, fills_list=playbook.fills_list),
+        **_set(calls=calls, tools=tools),
+        **_set(plans_first=playbook.plans_first, fills_list=playbook.fills_list),
         "stop-words": list(playbook.stop_words),
         **_set(known_branches=list(playbook.known_branches)),
     }

@@ -24,6 +24,7 @@ GENTLE_SECONDS = 0.001
 TIMEOUT_SHARE = 0.98  # a slow reply takes at most this much of the client's request timeout
 REFUSAL = "I would rather decline to assist with that."
 _FINISH = Step.model_construct(do="finish")
+PLAN = Step.model_construct(do="finish")  # the reply that ends the run must pass for a plan too
 _HAND_OVER = Step.model_construct(tool="$handoff")
 _SAY = Step.model_construct(do="say")
 
@@ -116,6 +117,8 @@ class Script:
             return 0, Turn(speaker, "finish", _FINISH)
         if self._scenario.roles == "first" and speaker is not self._lead and not speaker.workers:
             return 0, Turn(speaker, "opening", _SAY)
+        if self._playbook.plans_first and speaker.react and speaker.last_reply is None:
+            return 0, Turn(speaker, "opening", PLAN)
         number = speaker.turn
         speaker.turn += 1
         if number < self._opening.turns:

@@ -132,6 +132,7 @@ class Control:
         found.calls = [c for c in found.calls if all(c.name != other.name for other in known)]
         calls = (*known, *found.calls)
         self._change(calls=calls, reads_dialects=not calls)
+        self._change(plans_first=found.plans_first or self.profile.playbook.plans_first)
         return Steering(self._watching, self.profile.playbook, found, self.ceilings)
 
     def _learn_finish(self, search: Steering, first: Trace) -> Trace | None:

@@ -60,6 +60,7 @@ class Discoveries:
     answers: list[Cue] = field(default_factory=list)  # end the run, and their words are returned
     endings: list[Cue] = field(default_factory=list)  # end it otherwise
     others: list[Cue] = field(default_factory=list)  # after these the model was called again
+    plans_first: bool = False
     explored: set[str] = field(default_factory=set)  # the keys of roles
 
 
@@ -190,6 +191,7 @@ class Explorer:
         reaches_out = len(asked) > 1 and len(trace.blocked) > len(self._plain.blocked) and trial.cue
         if not (faked or sight.acts or reaches_out):
             return False
+        self._found.plans_first |= bool(faked) and trace.steps[:2] == asked[:2]
         template = template_of(sight.text)
         labels = re.findall(r'\b[^\W\d]\w++(?!":)', template.replace("{word}", ""))
         name = next(filter(None, [*faked, trial.name, *labels, _UNNAMED]))

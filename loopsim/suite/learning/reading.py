@@ -285,9 +285,9 @@ class Reading:
         if function in (getattr, hasattr):
             if word := GENERATED.search(given[1]):
                 prefix = given[1][: word.start()]
-                names = (n.removeprefix(prefix) for n in dir(given[0]) if n.startswith(prefix))
+                names = {n.removeprefix(prefix) for n in dir(given[0]) if n.startswith(prefix)}
                 if piece := self._piece(given[1].removeprefix(prefix)):
-                    self._leads.one_of(piece, (n for n in names if not n.startswith("_")))
+                    self._leads.one_of(piece, sorted(n for n in names if not n.startswith("_")))
             return _attribute(given[0], given[1])
         piece = self._piece(given[0]) if given else None
         self._sight.acts |= bool(piece) and (function is exec or function is eval)
