@@ -128,3 +128,11 @@ def test_a_stop_that_the_seal_caused_is_not_a_pass(tmp_path):
     result = run_suite(f"{agent}:run", k="server-error").scenarios[0]
     assert result.verdict == "error"
     assert "--allow-host alerts.invalid" in result.reason
+
+
+def test_models_may_be_listed_while_the_target_is_imported(tmp_path):
+    listing = "\nMODELS = urllib.request.urlopen('http://provider.invalid/v1/models').read()"
+    agent = write_agent(tmp_path, SOURCE + listing)
+    options = {"arg": {"code": "MODELS.decode()"}}
+    _, trace = play(f"{agent}:run", (), opening=(), expect="finish", options=options)
+    assert '"data"' in trace.ending.value

@@ -27,7 +27,7 @@ from loopsim.runners.python.transports import install_transports
 from loopsim.runners.python.transports.backend import route
 from loopsim.runners.python.watchdog import Watchdog
 from loopsim.trace import AbortReason, Blocked, Frame
-from loopsim.wire import HttpRequest, Provider
+from loopsim.wire import HttpRequest, HttpResponse, Provider
 from loopsim.world import processes
 from loopsim.world.environment import move_home, printable, seed_randomness
 from loopsim.world.seal import Seal
@@ -39,14 +39,17 @@ real_exit = os._exit
 
 
 class _NotYet:
-    """The backend until a run starts."""
+    """The backend until a run starts. A library may list models as it is imported."""
 
     handles = staticmethod(Provider.handles)
 
     def __init__(self) -> None:
         self.called = False
+        self._provider = Provider()
 
-    def exchange(self, http: HttpRequest) -> NoReturn:
+    def exchange(self, http: HttpRequest) -> HttpResponse:
+        if reply := self._provider.side_reply(http):
+            return reply
         self.called = True
         raise SystemExit  # an SDK would retry an ordinary exception
 
