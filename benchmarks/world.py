@@ -6,7 +6,9 @@ A run here is a fork that enters its world, writes a file and ends. The figure i
 this takes beyond a bare fork, with the preparing and clearing of its folder.
 """
 
+import operator
 import os
+import resource
 import statistics
 import sys
 import tempfile
@@ -42,13 +44,19 @@ def forked(work):
     assert os.waitpid(pid, 0)[1] == 0
 
 
-def median_ms(action):
-    times = []
+def cpu_seconds():
+    used = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(each.ru_utime + each.ru_stime for each in used)
+
+
+def cost_ms(action):
+    """Median wall time, and mean CPU time. `action` returns the CPU that its server has used."""
+    times, before = [], action() + cpu_seconds()
     for _ in range(RUNS):
         start = time.perf_counter()
-        action()
+        theirs = action()
         times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+    return 1000 * statistics.median(times), 1000 * (theirs + cpu_seconds() - before) / RUNS
 
 
 def measure():
@@ -71,7 +79,7 @@ def measure():
                     Path("agent.log").write_text("hello")
 
             forked(run)
-            os.write(their_answers, b".")
+            os.write(their_answers, b"%f" % cpu_seconds())
 
     if (pid := os.fork()) == 0:
         serve()
@@ -79,17 +87,17 @@ def measure():
 
     def ask(order):
         os.write(orders, str(order).encode())
-        os.read(answers, 1)
+        return float(os.read(answers, 100))
 
     def in_world():
         with builder.folder_for_run(server) as folder:
-            ask(folder)
+            return ask(folder)
 
-    each = median_ms(in_world) - median_ms(lambda: ask("bare"))
+    each = map(operator.sub, cost_ms(in_world), cost_ms(lambda: ask("bare")))
     os.close(orders)
     os.waitpid(pid, 0)
     builder.close()
-    return builder.world.kind, once, each
+    return builder.world.kind, once, *each
 
 
 def main():
@@ -100,7 +108,7 @@ def main():
             for kind in ("namespaces", "landlock"):
                 os.environ["LOOPSIM_WORLD"] = kind
                 rows.append((label, *measure()))
-    print(tabulate(rows, ("Project", "World", "Once, ms", "Each run, ms"), floatfmt=".1f"))
+    print(tabulate(rows, ("Project", "World", "Once, ms", "A run, ms", "Its CPU, ms"), floatfmt=".1f"))
 
 
 if __name__ == "__main__":
