@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import io
+import os
 import pickle
+import platform
 import re
 import sys
 from collections.abc import Iterator
@@ -16,6 +18,7 @@ from typing import Any
 from loopsim.engine.user_code import is_user_module, may_preload
 from loopsim.trace import Loaded
 
+_VOCABULARIES = "TIKTOKEN_CACHE_DIR"
 _TYPE_CACHES = (
     ("openai._models", "_CachedTypeAdapter"),
     ("openai._utils._transform", "get_type_hints"),
@@ -45,6 +48,14 @@ def _cached_calls() -> Iterator[bytes]:
             named = dict(zip(key[split + 1 :: 2], key[split + 2 :: 2], strict=True))
             with suppress(Exception):
                 yield pickle.dumps((module, name, key[:split], named))
+    for name in getattr(sys.modules.get("tiktoken.registry"), "ENCODINGS", ()):
+        yield pickle.dumps((__name__, "_load_vocabulary", (name, os.getenv(_VOCABULARIES)), {}))
+
+
+def _load_vocabulary(name: str, folder: str | None) -> None:
+    """It takes half a second. It must come from where the run's did."""
+    if os.getenv(_VOCABULARIES) == folder:
+        sys.modules["tiktoken"].get_encoding(name)
 
 
 class _LibrariesOnly(pickle.Unpickler):
@@ -65,6 +76,7 @@ def _pydantic_models() -> Iterator[Any]:
 
 def warm(loaded: Loaded) -> None:
     """Anything that fails here is simply left for each run to meet."""
+    platform.platform()  # the SDKs put it in a header, and finding it out starts a process
     for name in loaded.modules:
         if name not in sys.modules:
             with suppress(Exception, SystemExit):
