@@ -108,7 +108,9 @@ def main():
             for kind in ("namespaces", "landlock"):
                 os.environ["LOOPSIM_WORLD"] = kind
                 rows.append((label, *measure()))
-    print(tabulate(rows, ("Project", "World", "Once, ms", "A run, ms", "Its CPU, ms"), floatfmt=".1f"))
+    print(
+        tabulate(rows, ("Project", "World", "Once, ms", "A run, ms", "Its CPU, ms"), floatfmt=".1f")
+    )
 
 
 if __name__ == "__main__":

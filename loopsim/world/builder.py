@@ -10,7 +10,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -151,9 +151,9 @@ def _best(wanted: World) -> World:
 
         # A folder with a mount inside it cannot have a layer put over it.
         crowded = {str(parent) for point in mount_points() for parent in Path(point).parents}
-        if crowded.isdisjoint(projects):
+        if crowded.isdisjoint(projects) and all(map(_is_all_ours, projects)):
             for more in ({*others, "/dev/shm"} - crowded, ()):
-                layered = private([*projects, *more])
+                layered = (*private(more), *private(projects))
                 candidates.append(wanted._replace(kind="namespaces", private=layered))
     if sys.platform == "linux" and "landlock" in kinds:
         candidates.append(copying._replace(kind="landlock"))
@@ -162,6 +162,15 @@ def _best(wanted: World) -> World:
             if found := _working_filter(candidate._replace(scratch=""), gated):
                 return candidate._replace(filter=found)
     return copying
+
+
+def _is_all_ours(project: str) -> bool:
+    """In a user namespace, no layer can take a write to what another user or group owns."""
+    with suppress(OSError), os.scandir(project) as entries:
+        statuses = [entry.stat(follow_symlinks=False) for entry in itertools.islice(entries, 100)]
+        owners = {(status.st_uid, status.st_gid) for status in statuses}
+        return os.geteuid() == 0 or owners <= {(os.geteuid(), os.getegid())}
+    return False
 
 
 @cache

@@ -26,7 +26,7 @@ _READERS = ("stat", "lstat", "access", "listdir", "readlink")
 # For each function that changes something, which of its arguments are paths.
 _WRITERS = {
     **dict.fromkeys(("mkdir", "rmdir", "remove", "unlink", "truncate", "mkfifo"), (0,)),
-    **dict.fromkeys(("chmod", "chown", "utime", "setxattr", "chdir"), (0,)),
+    **dict.fromkeys(("chmod", "chown", "utime", "setxattr"), (0,)),
     **dict.fromkeys(("rename", "replace", "link"), (0, 1)),
     "symlink": (1,),
 }
@@ -44,21 +44,17 @@ class Redirect:
         """Where the operation is to be done. A path that is none of our business is unchanged."""
         if self._copying or not isinstance(path, str | bytes | os.PathLike) or not path:
             return path
-        name = os.fsdecode(path)
-        if not (writing or os.path.isabs(name)):
-            return path
-        name, root = os.path.abspath(name), copy_of(os.sep, self.files)
+        found = name = os.path.abspath(os.fsdecode(path))
+        root = copy_of(os.sep, self.files)
         if is_under(name, [self._first]):
-            name = self.files + name.removeprefix(self._first)
-        if is_under(name, [root]):
-            found = self._find(name.removeprefix(root) or os.sep, writing) or name
-        elif is_under(name, [self.files]):
-            found = name
+            found = self.files + name.removeprefix(self._first)
+        if is_under(found, [root]):
+            original = found.removeprefix(root) or os.sep
+            own = self._find(original, writing)
+            found = own or (found if _links_to(found, original) else original)
         elif is_under(name, self._world.private) and not is_under(name, [self._world.scratch]):
-            found = self._find(name, writing) or os.fsdecode(path)
-        else:
-            return path
-        return os.fsencode(found) if isinstance(path, bytes) else found
+            found = self._find(name, writing) or name
+        return path if found == name else os.fsencode(found) if isinstance(path, bytes) else found
 
     def _find(self, original: str, writing: bool) -> str | None:
         """Its place in the copy, unless the original still stands for it."""
@@ -110,6 +106,7 @@ class Redirect:
         self._patch(os, "open", (0,), lambda _, flags, *__, **___: bool(flags & WRITING))
         self._patch(io, "open", (0,), lambda _, mode="r", *__, **___: bool({*mode} & {*"wax+"}))
         builtins.open = io.open
+        self._patch(os, "chdir", (0,), self._is_in_a_project)
         os.scandir = self._scanning(os.scandir)
         sys.path_hooks.insert(0, self._finder_for)
         with suppress(ImportError):
@@ -117,6 +114,11 @@ class Redirect:
 
             self._patch(sqlite3.dbapi2, "connect", (0,), lambda *_, **__: True)
             sqlite3.connect = sqlite3.dbapi2.connect
+
+    def _is_in_a_project(self, path: Any) -> bool:
+        """Only there is a folder's copy whole enough to work in."""
+        name = "" if isinstance(path, int) else os.path.abspath(os.fsdecode(path))
+        return is_under(name.removeprefix(copy_of(os.sep, self.files)), self._world.projects)
 
     def _finder_for(self, folder: str) -> Any:
         """Code comes from the original if it is there, so that reports name the real file."""
@@ -152,7 +154,7 @@ class Redirect:
     def _scanning(self, scandir: Callable[..., Any]) -> Any:
         def redirected(path: Any = ".") -> Any:
             place = self.place(path, writing=False)
-            if place is path or place == os.fspath(path):
+            if place is path:
                 return scandir(path)
             with scandir(place) as entries:
                 return _Entries([_Entry(each, os.path.join(path, each.name)) for each in entries])

@@ -87,7 +87,12 @@ def test_a_name_is_not_even_looked_up(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "code", ["subprocess.run(['sleep', '0.2'], timeout=90).returncode", "asyncio.run(spawn())"]
+    "code",
+    [
+        "subprocess.run(['sleep', '0.2'], timeout=90).returncode",
+        "asyncio.run(spawn())",
+        "(p := multiprocessing.Process(target=int), p.start(), p.join(90), p.exitcode)[3]",
+    ],
 )
 def test_a_subprocess_does_not_trip_a_deadline(tmp_path, code):
     assert attempt(tmp_path, code) == 0

@@ -81,6 +81,8 @@ class Process:
         after_import("tiktoken_ext.openai_public", estimate_without_download)
         self.seal.install()
         install_transports(self.seal, live=setup.live)
+        if hasattr(os, "register_at_fork"):  # the end of the target's own fork is not the run's
+            os.register_at_fork(after_in_child=lambda: setattr(os, "_exit", real_exit))
 
     def _on_real_io(self) -> None:
         if not self._watches_real_io:  # it slows every read and write, and most runs need none
