@@ -24,7 +24,7 @@ RELEASES = [
         "2.16.0",
     ),
 ]
-ALSO = {"llama-index-core": ["llama-index-llms-openai"]}
+ALSO = {"llama-index-core": ["llama-index-llms-openai==0.3.38", "openai==1.77.0"]}
 
 
 def installed(folder, package, version):
