@@ -96,7 +96,7 @@ class ToolStatus:
     kind: ToolKind
     why: str = ""  # for an uncallable tool, the reason and the remedy
     has_code: bool = True  # false where nothing at all was found behind its name
-    hides_agent: bool = False  # its faked body would have called a model
+    hides_agent: bool = False  # it hands control on, but its code cannot be run here
     carries_marker: bool = True  # false where its result type has no room for one
     arguments: Mapping[str, Any] = field(default_factory=dict)  # values that it insists on
     runs_own_code: bool = False  # unasked, in the run's private world

@@ -31,6 +31,10 @@ _MISTAKE = re.compile(
     r"|can only concatenate|unsupported operand"
 )
 _COMPLAINT = re.compile("error|exception|invalid|fail", re.IGNORECASE)
+_NOT_WATCHED = (
+    "the tools' own code could not be run safely here, so a timeout or a sub-agent inside a tool "
+    "was not tested; --real-tool NAME runs one"
+)
 
 
 class ToolTrials:
@@ -57,6 +61,7 @@ class ToolTrials:
     def call(self) -> None:
         """A tool that is set aside makes room for another, which is then tried in its turn."""
         self._declared |= self._profile.playbook.tools.keys() - self._tried
+        statuses = self._profile.tools.values()
         while len(self._broken) < _MOST_BROKEN:
             agents = self._watch_new_tools()
             if not (names := list(dict.fromkeys([*agents, *self.untried]))):
@@ -66,6 +71,9 @@ class ToolTrials:
             self._try([n for n in names if tools[n].kind in (ToolKind.FAKE, ToolKind.REAL)])
         own = {*self._watched, *(n for n, s in self._profile.tools.items() if s.runs_own_code)}
         self._profile.tools_run = sorted(own)
+        unseen = any(s.bodies and not (s.may_run or s.is_inert) for s in statuses)
+        if unseen and _NOT_WATCHED not in self._profile.notes:
+            self._profile.notes.append(_NOT_WATCHED)
 
     def require_workers(self, trace: Trace) -> None:
         """An agent whose tools cannot be called would pass every tool scenario by accident."""
@@ -94,12 +102,15 @@ class ToolTrials:
         return [name for name in new if self._watched[name].calls_a_model]
 
     def _watch(self, name: str) -> Visit:
-        first = self._visit(name, Faking(), watched=True)
+        first = self._visit(name, Faking("effect"), watched=True)
+        if first.trace.abort and not first.trace.noted.get("effect_held"):
+            # It waited for a helper process, such as an interpreter, that was faked by mistake.
+            first = self._visit(name, Faking("nowhere"), watched=True)
         specs = (tool for role in self._profile.roles.values() for tool in role.request.tools)
         tool = next(tool for tool in specs if tool.name == name)
         if not first.calls_a_model and all(run.real for run in first.runs):
             for arguments in better_arguments(first, tool):
-                again = self._visit(name, Faking(arguments=arguments), watched=True)
+                again = self._visit(name, Faking("effect", arguments=arguments), watched=True)
                 if again.calls_a_model or not all(run.real for run in again.runs):
                     again.trace.noted["arguments"] = arguments
                     return again

@@ -27,7 +27,7 @@ from loopsim.runners.python.tools.bodies import (
     referenced_by,
 )
 from loopsim.runners.python.tools.effects import Effects
-from loopsim.runners.python.tools.fakes import FakeAnswer, FakeBody, FakeFinish, FakeResult
+from loopsim.runners.python.tools.fakes import FakeAnswer, FakeBody, FakeResult
 from loopsim.runners.python.tools.finder import Finder, Match
 from loopsim.runners.python.tools.inert import is_inert
 from loopsim.runners.python.tools.processes import fake_subprocesses
@@ -99,7 +99,7 @@ class ToolFaker:
         if self._may_run and job.watched_tool:
             self._watch = Watch(job.watched_tool, self.runs, engine.recorder.emit)
             self._effects.on_held = self._watch.note_effect
-        if self._watch or (self._may_run and any(w.at == "effect" for w in self._learnt.values())):
+        if self._may_run and any(way.at == "effect" for way in self._learnt.values()):
             self._effects.expects_commands = True
             fake_subprocesses(self._effects)
         for name, place in self._options.fake_tool.items():
@@ -154,11 +154,8 @@ class ToolFaker:
         is_answer = request.forced_tool or gives_answer(tool) or tool.name == self._options.finish
         if match == Match() and (is_answer or finder.is_class(tool.name)):
             return Match(ToolKind.OUTPUT)
-        return replace(
-            match,
-            ends_run=self._may_run and (gives_answer(tool) or tool.name == self._options.finish),
-            is_settled=bool(match.kind) and tool.name in self._options.tool_result,
-        )
+        is_told = bool(match.kind) and tool.name in self._options.tool_result
+        return replace(match, is_settled=is_told)
 
     def _status(self, name: str, match: Match) -> ToolStatus:
         """As it is if nothing is learnt by watching it."""
@@ -171,8 +168,7 @@ class ToolFaker:
             hides_agent=match.may_act and not self._may_run,
             carries_marker=match.carries_marker,
             arguments=match.arguments,
-            runs_own_code=(match.may_act and self._may_run)
-            or (match.ends_run and may_run and bool(match.bodies)),
+            runs_own_code=match.may_act and self._may_run,
             may_run=may_run,
             bodies=tuple(f"{b.__globals__['__name__']}:{b.__code__.co_qualname}" for b in unseen),
             is_inert=bool(unseen) and not match.gates and all(is_inert(b, ()) for b in unseen),
@@ -184,7 +180,7 @@ class ToolFaker:
         if not status.may_run:
             return learnt if learnt and learnt.at == "body" and not learnt.function else Faking()
         if self._watch and name == self._watch.tool:
-            return _UNSEEN
+            return learnt if learnt and learnt.at == "nowhere" else _UNSEEN
         return learnt or (Faking() if status.kind is ToolKind.FAKE else _UNSEEN)
 
     def _prepare(
@@ -220,7 +216,6 @@ class ToolFaker:
         if not stubs.is_swapped(body):
             shape = ResultShape(_passes_on_to(body) or body, match.as_result, pliant=way.pliant)
             kind = FakeAnswer if match.kind is ToolKind.OUTPUT else FakeBody
-            kind = FakeFinish if match.ends_run and kind is FakeBody else kind
             kind = FakeResult if way.at == "result" else kind
             new = kind(self.runs, shape, awaited=_returns_an_awaitable(body))
             new.catches_all, new.is_shared = catches_all(body), way.function is not None

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from loopsim.engine.tools import ToolFailure, ToolSource
-from loopsim.engine.user_code import is_application_file
 from loopsim.model.calls import ToolPlan
 from loopsim.model.words import MARKER
 from loopsim.runners.python.clock.scheduler import FOREVER
@@ -82,32 +79,6 @@ class FakeAnswer(FakeBody):
 
     async def acall(self, arguments: dict[str, Any], real: Real = tuple) -> Any:
         return self.call(arguments)
-
-
-class FakeFinish(FakeBody):
-    """Lets a finishing tool run, since it may end the loop by a flag or an exception of its own."""
-
-    def call(self, arguments: dict[str, Any], real: Real = tuple) -> Any:
-        faked = super().call(arguments)
-        with _if_it_works():
-            return faked if self._awaited else real()
-        return faked
-
-    async def acall(self, arguments: dict[str, Any], real: Real = tuple) -> Any:
-        faked = await super().acall(arguments)
-        with _if_it_works():
-            return await real()
-        return faked
-
-
-@contextmanager
-def _if_it_works() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        module = sys.modules.get(type(error).__module__)
-        if is_application_file(getattr(module, "__file__", None) or "<"):
-            raise
 
 
 class FakeResult(FakeBody):

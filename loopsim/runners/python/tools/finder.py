@@ -43,7 +43,6 @@ class Match:
     as_result: Callable[[Any, str], Any] | None = None
     may_act: bool = False  # control flow whose code could have a side effect
     carries_marker: bool = True
-    ends_run: bool = False  # it is named as an ending, and its own code may be run to make one
     is_settled: bool = False  # by the user or by a server, so that there is nothing to watch
 
 
