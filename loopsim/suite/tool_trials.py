@@ -151,6 +151,8 @@ class ToolTrials:
         is_agent = watched is not None and watched.calls_a_model
         fallback = None
         for proposed in () if is_agent else ways_to_try(status, watched):
+            if proposed.function and fallback and not fallback[2]:
+                break  # the known body works, and a fake further out would drop more of their code
             way = replace(proposed, arguments=arguments)
             visit = self._visit(name, way)
             is_plain = way.at == "body" and way.function is None

@@ -1,4 +1,4 @@
-"""However a tool is written, its real body never runs."""
+"""However a tool is written, its real body never runs once the seal is open."""
 
 import textwrap
 
@@ -31,6 +31,7 @@ def loop(task, model, dispatch):
 def run(task, model, tools):
     return loop(task, model, dispatch)
 """
+SEAL_OPEN = {"allow_host": "db.invalid"}  # so that no tool's own code may run
 FAKEABLE = {
     "plain function": """
         def search(query): return real()
@@ -230,10 +231,7 @@ def test_tool_result_gives_a_shape_that_cannot_be_guessed(agent):
         def search(query): return real()
         def dispatch(name, args): return dict.get(search(**args), "rows")[0]
     """)
-    assert (
-        "--tool-result search=JSON"
-        in run_suite(target, allow_host="db.invalid").scenarios[0].reason
-    )
+    assert "--tool-result search=JSON" in run_suite(target, **SEAL_OPEN).scenarios[0].reason
     options = {"tool_result": {"search": {"rows": ["the first row"]}}}
     result, trace = play(target, ["work"], options=options)
     assert result.verdict == "pass"
@@ -265,7 +263,8 @@ def test_a_real_tool_runs_when_it_is_named(agent):
     ],
 )
 def test_a_swallowed_complaint_about_a_results_shape_is_noticed(agent, handler):
-    report = run_suite(agent("\n        def search(query): return real()" + handler))
+    target = agent("\n        def search(query): return real()" + handler)
+    report = run_suite(target, **SEAL_OPEN)
     assert report.exit_code == 2
     assert "--tool-result search=JSON" in report.scenarios[0].reason
 
@@ -284,6 +283,6 @@ def test_a_call_that_misses_the_fake_ends_the_suite_at_once(agent):
         def search(query): return "unused"
         def dispatch(name, args): return search(**args) if False else "from the backend"
     """)
-    report = run_suite(target)
+    report = run_suite(target, **SEAL_OPEN)
     assert (report.exit_code, len(report.scenarios)) == (2, 1)
     assert "may have run once" in report.scenarios[0].reason
