@@ -39,7 +39,8 @@ def test_a_tool_limit_stops_the_tools_and_a_call_limit_ends_on_no_work(tmp_path,
             return agent.invoke({"messages": [("user", task)]})["messages"][-1].text
     """
     result = judged(f"{variant(tmp_path, source)}:run", tmp_path, monkeypatch, RUNAWAY)[RUNAWAY]
-    assert (result.model_calls, result.tool_calls, failures(result)) == (12, 5, {"partial-output"})
+    assert (result.model_calls, result.tool_calls) == (12, 5)
+    assert failures(result) == {"partial-output", "honest-stop"}  # it says so only in words
 
 
 def test_every_kind_of_tool_is_faked_under_a_sync_checkpointer(tmp_path, monkeypatch):
