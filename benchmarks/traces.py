@@ -32,10 +32,13 @@ def inspected(folder):
 
 def measure(name):
     with tempfile.TemporaryDirectory() as folder:
+        healthy, stuck = (
+            write(Path(folder, f"1-{name}"), FORMATS[name](run(CALLS, *shape))).read_text()
+            for shape in (("TOPIC page {}", RESULT), ("the same page", "No luck."))
+        )
         for n in range(1, TRACES + 1):
-            query = f"topic {n} page {{}}" if n % 50 else "the same page"
-            calls = run(CALLS, query, RESULT if n % 50 else "No luck.")
-            write(Path(folder, f"{n}-{name}"), FORMATS[name](calls))
+            text = healthy.replace("TOPIC", f"topic {n}") if n % 50 else stuck
+            Path(folder, f"{n}-{name}").write_text(text)
             if n == TRACES // 4:
                 *_, quarter = inspected(folder)
         size = sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6

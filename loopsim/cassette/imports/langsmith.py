@@ -31,7 +31,7 @@ def _spans(rows: Any, above: Span) -> Iterator[Span]:
         span.parent, span.error = row.get("parent_run_id") or above.id, row.get("error") or ""
         span.start, span.end = moment(row.get("start_time")), moment(row.get("end_time"))
         given, made, extra = row.get("inputs"), row.get("outputs"), row.get("extra")
-        if row["run_type"] in ("llm", "chat_model"):
+        if (kind := row["run_type"].lower()) in ("llm", "chat_model"):
             tools = first(first(extra, "invocation_params"), "tools")
             span.kind, span.request = "model", read_request(given, tools=tools)
             span.reply = None if span.error else read_reply(made)
@@ -39,7 +39,7 @@ def _spans(rows: Any, above: Span) -> Iterator[Span]:
             span.model = (span.reply and span.reply.model) or first(about, "ls_model_name") or ""
             counts = {k: v for k, v in row.items() if k.startswith(("prompt_", "completion_"))}
             span.usage = (span.reply and span.reply.usage) or read_usage(counts)
-        elif row["run_type"] == "tool":
+        elif kind == "tool":
             result = first(made, "output") or made or None
             span.kind, span.call = "tool", ToolCall("", name, as_text(given))
             span.result = result and as_text(first(result, "content") or result)
