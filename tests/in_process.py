@@ -7,7 +7,6 @@ import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from unittest.mock import patch
 
-import pytest
 from harness import ROOT
 
 from loopsim.cli import main
@@ -16,10 +15,12 @@ from loopsim.cli import main
 def cli(*arguments, cwd=ROOT):
     argv = ["loopsim", *map(str, arguments)]
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-    handler = signal.getsignal(signal.SIGTERM)
+    handler, status = signal.getsignal(signal.SIGTERM), 0
     with patch.object(sys, "argv", argv), chdir(cwd), redirect_stdout(out), redirect_stderr(err):
-        with pytest.raises(SystemExit) as end:
+        try:
             main()
+        except SystemExit as end:
+            status = end.code
         signal.signal(signal.SIGTERM, handler)
     said = (stream.buffer.getvalue().decode() for stream in (out, err))
-    return subprocess.CompletedProcess(argv, end.value.code, *said)
+    return subprocess.CompletedProcess(argv, status, *said)

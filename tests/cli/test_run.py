@@ -62,7 +62,7 @@ def test_a_failure_says_what_where_and_how_to_rerun(tmp_path):
         ("import missing_sdk", ["agent.py:run"], "agent.py:1: ModuleNotFoundError"),
         ("def run(:", ["agent.py:run"], "SyntaxError"),
         ("run = 3", ["agent.py:run"], "cannot start"),
-        ("def run(task, user): ...", ["agent.py:run"], "--arg user=JSON"),
+        ("def run(task, pool): ...", ["agent.py:run"], "--arg pool=JSON"),
         ("def run(task, user): ...", ["agent.py:run", "--arg", "usr=1"], "Did you mean 'user'?"),
         ("def run(task): ...", ["agent.py:run", "--arg", "x"], "NAME=JSON"),
         ("def run(task): ...", ["agent.py:run", "--require", "tokns"], "Did you mean 'tokens'?"),
