@@ -61,7 +61,7 @@ def streaming(task):
             items.append({"type": "function_call_output", "call_id": call.call_id, "output": note})
         if not items:
             return
-    yield "[out of turns]"
+    yield {"type": "out of turns"}
 
 
 def claude(task):
@@ -78,4 +78,4 @@ def claude(task):
         ]
         messages.append({"role": "assistant", "content": reply.content})
         messages.append({"role": "user", "content": results})
-    return f"Out of turns. The last result: {results[-1]['content']}"
+    return {"status": "out of turns", "last": results[-1]["content"]}

@@ -210,7 +210,9 @@ def test_a_loop_that_cannot_be_driven_is_not_green():
     assert "never called a model" in str(report)
 
 
-def test_a_hidden_sub_agent_is_not_green(tmp_path):
+def test_a_sub_agent_inside_a_tool_is_hunted_too(tmp_path, monkeypatch):
+    delegating = [move for move in moves.FAULTS if move.keys.get("tool") == "$delegate"]
+    monkeypatch.setattr(search, "FAULTS", delegating)
     agent = write_agent(
         tmp_path,
         """
@@ -230,9 +232,9 @@ def test_a_hidden_sub_agent_is_not_green(tmp_path):
             return [ask_expert(**json.loads(c.arguments)) for c in calls[:3]] or reply.output_text
         """,
     )
-    report = find_runaways(f"{agent}:run", budget=40)
-    assert any("--real-tool ask_expert" in error for error in report.errors), report
-    assert report.exit_code != 0
+    report = find_runaways(f"{agent}:run", budget=2)
+    assert (report.loop.tools, report.errors) == ({"ask_expert": "delegate"}, [])
+    assert report.worst["calls"].amount > 1
 
 
 def test_a_loop_that_no_answer_ends_is_a_finding(tmp_path):
