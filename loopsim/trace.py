@@ -169,11 +169,6 @@ class Started:
     framework: str | None = None
     fixes: dict[str, str] = field(default_factory=dict)  # the framework's own options, by layer
 
-    def with_own_option(self, fix: str, topic: str) -> str:
-        """The fix, and the framework's own way to make it, for a guard layer or a check."""
-        own = self.fixes.get(topic)
-        return f"{fix} (in {self.framework}: {own})" if own else fix
-
 
 @dataclass(frozen=True)
 class Unusable:

@@ -36,7 +36,11 @@ def load(tmp_path, data):
 @pytest.mark.parametrize("dump", [yaml.dump, json.dumps])
 def test_files_as_people_save_them(tmp_path, dump):
     text = dump(foreign(), indent=4)
-    for data in (text, "\ufeff" + text.replace("\n", "\r\n"), gzip.compress(text.encode())):
+    for data in (
+        text,
+        "\ufeff" + text.replace("\n", "\r\n"),
+        gzip.compress(text.encode(), mtime=0),
+    ):
         assert [exchange.body for exchange in load(tmp_path, data).exchanges] == [REPLY] * 2
 
 
@@ -68,7 +72,7 @@ def test_compressed_bodies(tmp_path, encoding, library):
         ("interactions: [7]\nversion: 1", "interaction 1 is truncated or malformed"),
         ("requests: [{}]\nresponses: []", "truncated"),
         (b"\x89PNG\r\n", "not UTF-8"),
-        (gzip.compress(b"version: 1" * 99)[:-9], "gzip data is truncated"),
+        (gzip.compress(b"version: 1" * 99, mtime=0)[:-9], "gzip data is truncated"),
         ("a: !!python/object/apply:os.getcwd []", "not plain YAML"),
         ("version: 1\nloopsim: {format: 2}\ninteractions: [{}]", "a newer loopsim"),
         (BOMB, "more than 2,000,000 values"),
@@ -90,7 +94,7 @@ def test_a_missing_file_and_a_folder(tmp_path):
 
 
 def test_decompression_is_limited_over_the_whole_file(tmp_path):
-    body = gzip.compress(bytes(1 << 20)) * 70
+    body = gzip.compress(bytes(1 << 20), mtime=0) * 70
     with pytest.raises(CassetteError, match=r"interaction 2 .* limit of 128 MiB"):
         load(tmp_path, yaml.dump(foreign(body, "gzip")))
 
