@@ -53,7 +53,11 @@ class Visit:
     @property
     def calls_a_model(self) -> bool:
         came_back = any(run.real for run in self.runs)
-        return came_back and any(call.nested for call in self.later[:1])
+        # Where the tool's result ends the run, only the stack shows that the tool made the call.
+        return any(
+            call.nested and (came_back or self.tool in (frame.function for frame in call.stack))
+            for call in self.later[:1]
+        )
 
     @property
     def receivers(self) -> list[Receiver]:

@@ -210,7 +210,6 @@ def test_a_loop_that_cannot_be_driven_is_not_green():
     assert "never called a model" in str(report)
 
 
-@pytest.mark.xfail(reason="the control run misses a sub-agent in a tool that ends the run")
 def test_a_sub_agent_inside_a_tool_is_hunted_too(tmp_path, monkeypatch):
     delegating = [move for move in moves.FAULTS if move.keys.get("tool") == "$delegate"]
     monkeypatch.setattr(search, "FAULTS", delegating)
