@@ -30,11 +30,11 @@ LOOPS = f"{ROOT}/tests/agents/text_loops.py"
 )
 def test_the_cycle_is_found_with_no_options(name, cap):
     found = measure_guards(f"{LOOPS}:{name}", require="iterations")["iterations"]
-    assert (found.fired, found.limit) == (cap is not None, cap)
+    assert (found.limit if found.met else None) == cap
 
 
 def test_ending_at_a_cap_is_not_taken_for_finishing():
-    report = run_suite(f"{LOOPS}:secret_finish")
+    report = run_suite(f"{LOOPS}:secret_finish", k="direct-answer")
     assert report.exit_code == 2
     assert "--finish" in report.scenarios[0].reason
     told = measure_guards(f"{LOOPS}:secret_finish", finish="xyzzy", require="iterations")
