@@ -1,6 +1,10 @@
 """Marks the tests that play many whole suites, so that the everyday run stays quick."""
 
+import os
+
 import pytest
+
+os.environ.update(HF_HUB_OFFLINE="1", DO_NOT_TRACK="1")
 
 SLOW = (
     "corpus/",

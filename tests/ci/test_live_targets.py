@@ -66,7 +66,7 @@ def test_frozen_time_and_recorded_http_stay_outside(loopsim, vcr, capfd):
     assert played.outcome.reason.startswith("TimeoutError")
     assert 600 <= played.trace.seconds < 1200
     assert time.gmtime().tm_year == 2002
-    assert len(vcr) == 0
+    assert [request.uri for request in vcr.requests] == []
     assert capfd.readouterr() == ("", "")
 
 

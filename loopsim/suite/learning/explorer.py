@@ -100,7 +100,7 @@ class Explorer:
             and not any(lead.wanted in self._on_the_way for lead in trial.leads[-1:])
         ]
         # Where nothing can be watched, the search for an ending and for ways on will judge them.
-        self._found.endings += self._proposals[::-1]
+        self._found.endings += proposals[::-1]
         self._found.others += (cue for cue in self._proposals if cue.template)
         return self._found
 
