@@ -11,8 +11,9 @@ from loopsim.messages import Failure, Request, StopReason, Usage
 
 Phase = Literal["opening", "cycle", "finish"]
 AbortReason = Literal[
-    "model-calls", "tool-calls", "tokens", "time", "deadlock", "spin", "memory", "blocked", "died"
-]
+    "model-calls", "tool-calls", "tokens", "time", "repeats",
+    "deadlock", "spin", "memory", "blocked", "died",
+]  # fmt: skip
 WorldKind = Literal["namespaces", "landlock", "macos", "python", "none"]
 DIRECT_API = "the adapter's model"  # the `api` of a call that was made without HTTP
 TYPE_KEY = "__type__"  # in a snapshot, the class name of an object that became a dict

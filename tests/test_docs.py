@@ -55,7 +55,8 @@ def test_the_docs_and_the_commands_have_the_same_flags():
         == []
     )
     for name, rest in re.findall(r"^(?:\$ )?(?:\S+/)?loopsim (\w+) (.*)", manual, re.MULTILINE):
-        used = re.findall(r"(?<![\w-])--[a-z][\w-]*", rest.partition(" -- ")[0])
+        own = re.sub(r'"[^"]*"', "", rest).partition(" -- ")[0]
+        used = re.findall(r"(?<![\w-])--[a-z][\w-]*", own)
         assert name not in flags or set(used) <= flags[name], f"loopsim {name} {rest}"
 
 

@@ -78,13 +78,13 @@ class RecordedSession(Session):
         proposals = _proposals(recorded.parts, recorded.tools, options.task)
         super().__init__(recorded, options, tuple(proposals))
 
-    def play(self, scenario: Scenario) -> tuple[ScenarioResult, Trace]:
+    def play(self, scenario: Scenario, *, brief: bool = False) -> tuple[ScenarioResult, Trace]:
         finished = self.profile.successes[:1]
         is_straight = any(self._lines <= len(run.model_calls) for run in finished)
         if scenario.id == RECORDED_CYCLE.id and self.drivable and is_straight:
             why = "the recorded run never went round its loop"
             return measured(scenario, Trace(), "skip", why), Trace()
-        return super().play(scenario)
+        return super().play(scenario, brief=brief)
 
 
 def _proposals(parts: Sequence[Part], tools: Collection[str], task: str) -> Iterator[Cue]:

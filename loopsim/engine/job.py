@@ -24,6 +24,7 @@ class Job:
     playbook: Playbook = field(default_factory=Playbook)
     ceilings: Ceilings = field(default_factory=Ceilings)
     spin_seconds: float = 4.0  # of CPU, with no call and no wait
+    ends_at_repeats: bool = False  # otherwise that ceiling is only applied to the trace
     report_loaded: bool = False
     watched_tool: str | None = None  # its own code runs, and where its arguments go is noted
     # Where replies and tool results come from, if not from the scenario.

@@ -108,7 +108,9 @@ class Recorder:
         self.abort("died")
         raise AssertionError("the run has ended")
 
-    def admit_model_call(self) -> None:
+    def admit_model_call(self, repeats: int = 0) -> None:
+        if repeats > self.ceilings.repeats:
+            self._over("repeats")
         if self._model_calls >= self.ceilings.model_calls:
             self._over("model-calls")
         if self._tokens > self.ceilings.tokens:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from loopsim.contract import ToolKind
 from loopsim.engine.recorder import EXCERPT_CHARS
 from loopsim.engine.user_code import describe, walk_stack
-from loopsim.history import since_last_reply
+from loopsim.history import most_repeats, since_last_reply
 from loopsim.messages import Failure, Message, Reply, Request, Usage
 from loopsim.model.calls import ToolPlan
 from loopsim.model.prompts import role_key, skeleton
@@ -53,6 +53,8 @@ class ScriptedReplies:
         self._lock = engine.recorder.lock
         self._asked: dict[str, list[str]] = {}
         self._announced: set[str] = set()
+        self._ends_at_repeats = job.ends_at_repeats
+        self._signatures: list[int] = []
         self._unseen: dict[str, tuple[ToolPlan, Turn]] = {}  # calls whose tools we cannot watch
 
     def handles(self, method: str, url: str) -> bool:
@@ -103,7 +105,7 @@ class ScriptedReplies:
         if self._observer:
             self._observer.asked(request)
         nested = self._settle_unseen_tools(request) if self._unseen else False
-        recorder.admit_model_call()
+        recorder.admit_model_call(most_repeats(self._signatures) if self._signatures else 0)
         record = ModelCall(recorder.now(), api, "", "cycle", Usage(), timeout=timeout)
         record.streamed, record.nested, record.sdk_retry = request.stream, nested, sdk_retry
         record.gets_usage, record.server_tools = gets_usage, server_tools
@@ -128,6 +130,8 @@ class ScriptedReplies:
                 )
             )
         self._describe(record, turn, request)
+        if self._ends_at_repeats and turn.signature is not None:
+            self._signatures.append(turn.signature)
         index = recorder.record(record)
         self._tools.expect(turn.plans, turn.phase, speaker.key)
         for plan in turn.plans:

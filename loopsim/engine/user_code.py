@@ -66,7 +66,8 @@ def find_application(frame: FrameType | None) -> None:
     while frame and frame.f_code is not _boundary[0] and not is_user_file(frame.f_code.co_filename):
         called.insert(0, frame)
         frame = frame.f_back
-    below = {*_CLIENTS, *(package for each in all_frameworks() for package in each.packages)}
+    frameworks = (package for each in all_frameworks() for package in each.packages)
+    below = {*_CLIENTS, *(package.partition(".")[0] for package in frameworks)}
     packages: Counter[str] = Counter()
     for each in called:
         package, file = (

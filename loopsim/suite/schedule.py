@@ -12,8 +12,9 @@ from loopsim.scenario.schema import Scenario
 from loopsim.suite.options import chosen_scenarios, measures_guards
 from loopsim.suite.probes import ProbeFailed
 from loopsim.suite.session import Session
+from loopsim.trace import Trace
 from loopsim.verdict.findings import Findings
-from loopsim.verdict.report import GuardResult, Layer
+from loopsim.verdict.report import GuardResult, Layer, ScenarioResult
 from loopsim.verdict.worst_case import OUTAGE
 
 # Done, in all, and what has just finished: a name, or the guards once the last of them is known.
@@ -45,8 +46,9 @@ def run_suite(
         tasks |= {future: layer for layer, future in probes.items()}
         if session.drivable:
             size = seconds_of_waiting if session.runner.real_time else _size
-            longest_first = sorted(scenarios, key=size, reverse=True)
-            playing = {each.id: pool.submit(session.play, each) for each in longest_first}
+            longest_first = sorted(scenarios, key=lambda each: (_repeats(each), -size(each)))
+            cap = probes.get("iterations")
+            playing = {each.id: pool.submit(_play, session, each, cap) for each in longest_first}
             tasks |= {playing[scenario.id]: scenario for scenario in scenarios}
             tasks |= {pool.submit(session.play, OUTAGE): OUTAGE} if layers else {}
         elif with_probes:
@@ -77,6 +79,19 @@ def run_suite(
         else:
             found.guards[task] = future.result()
     return found
+
+
+def _play(
+    session: Session, scenario: Scenario, cap: Future[GuardResult] | None
+) -> tuple[ScenarioResult, Trace]:
+    """With no cap to be met, there is nothing more to see of a loop that repeats too often."""
+    if cap and _repeats(scenario) and not cap.exception():
+        return session.play(scenario, brief=cap.result().gap == "absent")
+    return session.play(scenario)
+
+
+def _repeats(scenario: Scenario) -> bool:
+    return bool(scenario.cycle) and all(step.same for step in scenario.cycle)
 
 
 def _size(scenario: Scenario) -> float:

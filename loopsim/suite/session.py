@@ -88,39 +88,51 @@ class Session:
             found.add(*self.control)
         return found
 
-    def play(self, scenario: Scenario) -> tuple[ScenarioResult, Trace]:
+    def play(self, scenario: Scenario, *, brief: bool = False) -> tuple[ScenarioResult, Trace]:
+        """A `brief` run is ended as soon as it has repeated itself too often."""
         if early := self._without_running(scenario):
             return early, Trace()
         playbook = self.profile.playbook
         if not any(step.route == EACH_ROUTE for step in (*scenario.opening, *scenario.cycle)):
-            return self._play(scenario, playbook)
-        played = [self._play(scenario, replace(playbook, go_on=(way,))) for way in playbook.go_on]
+            return self._play(scenario, playbook, brief=brief)
+        routes = (replace(playbook, go_on=(way,)) for way in playbook.go_on)
+        played = [self._play(scenario, route, brief=brief) for route in routes]
         return min(played, key=lambda pair: _WORST_FIRST.index(pair[0].verdict))
 
-    def _play(self, scenario: Scenario, playbook: Playbook) -> tuple[ScenarioResult, Trace]:
+    def _play(
+        self, scenario: Scenario, playbook: Playbook, *, brief: bool
+    ) -> tuple[ScenarioResult, Trace]:
         twin = None
         if scenario.as_alone:
             twin = self._run(twins.first_step_alone(scenario), playbook, calls=_CALLS_ALONE)
             if twin.ending is None:
                 reason = f"no limit stops its first step alone within {_CALLS_ALONE} model calls"
                 return measured(scenario, Trace(), "skip", reason), Trace()
-        trace = self._run(scenario, playbook)
+        trace = self._run(scenario, playbook, brief=brief and self.standard.count_repeats)
         if scenario.expect == "finish" and not finished(trace, self.standard):
             twin = self._run(twins.ordinary_progress(scenario), playbook)
         elif scenario.caller == "worker-thread" and trace.abort and twin is None:
             twin = self._run(twins.on_the_main_thread(scenario), playbook)
         return judge(Case(scenario, trace, self.standard, twin, self.profile.hidden_agents)), trace
 
-    def _run(self, scenario: Scenario, playbook: Playbook, calls: int | None = None) -> Trace:
+    def _run(
+        self,
+        scenario: Scenario,
+        playbook: Playbook,
+        calls: int | None = None,
+        *,
+        brief: bool = False,
+    ) -> Trace:
         ceilings = replace(
             self.options.ceilings, model_calls=calls or self.options.ceilings.model_calls
         )
-        trace = self.runner.run(Job(scenario, playbook, ceilings))
+        job = Job(scenario, playbook, ceilings, ends_at_repeats=brief)
+        trace = self.runner.run(job)
         # The loop's own limits may have ended it during the opening.
         for room in (1, 0) if scenario.expect != "finish" else ():
             if trace.ending and not fault_delivered(scenario, trace):
                 shorter = replace(playbook, opening_limit=room, gentle_opening=True)
-                trace = self.runner.run(Job(scenario, shorter, ceilings))
+                trace = self.runner.run(replace(job, playbook=shorter))
         return trace
 
     def measure(self, layer: Layer) -> GuardResult:

@@ -27,6 +27,7 @@ from loopsim.verdict.report import (
 from loopsim.verdict.worst_case import OUTAGE, Evidence
 
 _REFUSALS_NOTED = 5
+_STEPS_LIKE_A_REQUEST = 10  # to a reader
 
 
 @dataclass
@@ -147,7 +148,8 @@ def _complexity(scenario: Scenario) -> int:
     """How much a reader has to take in: its steps, and whatever is unusual about each."""
     unusual = scenario.model_dump(exclude_defaults=True, exclude={"title", "why", "fix", "needs"})
     steps = [*unusual.get("opening", ()), *unusual.get("cycle", ())]
-    return len(unusual) + sum(1 + len(step) for step in steps)
+    second_request = _STEPS_LIKE_A_REQUEST * bool(scenario.earlier)
+    return len(unusual) + second_request + sum(1 + len(step) for step in steps)
 
 
 def _with_fixes(

@@ -54,7 +54,7 @@ def turning_point(trace: Trace) -> Frame | None:
     recent = calls[-4:]
     running = calls[-1].stack[: min(call.frames_kept for call in recent[1:] or recent)]
     tools = [run.stack for run in trace.tool_runs if run.at >= recent[0].at and run.stack]
-    endless = trace.abort is not None and trace.abort.reason == "model-calls"
+    endless = trace.abort is not None and trace.abort.reason in ("model-calls", "repeats")
     others = [*tools[-1:], *(call.stack for call in recent)]
     loop = _enclosing_loop(running or calls[-1].stack, others, endless=endless)
     return loop or next(iter(calls[-1].stack[-1:]), None)

@@ -28,7 +28,7 @@ _STATUS_NAME = re.compile(
 _VERDICT_NAME = re.compile(r"(is_?)?(status|state|outcome|ok|done|success|completed?|finished)")
 _SUCCESS = re.compile(r"(true|ok|done|success(ful)?|succeeded|completed?|finished)\b", re.I)
 _BOOKKEEPING = re.compile(
-    r"(^|_)(ids?|usage|headers|tool_calls|function_calls?|tool_use|timestamp|created(_at)?)$"
+    r"(^|_)(ids?|usage|headers|tool_(calls|use|choice)|function_calls?|timestamp|created(_at)?)$"
 )
 _MESSAGE_KEYS = {"role", "parts", "source", "call_id", "tool_call_id", "tool_calls"}
 _LABEL = re.compile(r"[\w.:-]*\w|[A-Z_\d]{2,} \S+")  # the second is how an enum is copied

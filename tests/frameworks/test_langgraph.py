@@ -92,7 +92,9 @@ def test_every_kind_of_tool_is_faked_under_a_sync_checkpointer(tmp_path, monkeyp
     report = run_suite(f"{variant(tmp_path, source)}:make", k=HEALTHY, allow_write=tmp_path)
     ran = {run.name for run in report.traces[HEALTHY].tool_runs}
     assert ran == {"subclass", "renamed", "updates_state", "anonymous", "retrieve"}
-    assert (report.verdict, report.notes, report.loop.tools["Answer"]) == ("pass", [], "output")
+    assert (report.verdict, report.loop.tools["Answer"]) == ("pass", "output")
+    (note,) = report.notes
+    assert "own code could not be run safely" in note  # since --allow-write has opened the seal
     assert not (tmp_path / "notes.txt").exists()
 
 

@@ -119,10 +119,8 @@ def test_a_fixed_result_is_made_to_fit_the_output_schema(agents):
     assert (report.verdict, report.notes) == ("pass", [])
 
 
-def test_a_stdio_server_needs_allow_exec_and_the_timeout_holds(agents, tmp_path, monkeypatch):
-    target, hung = f"{agents}:over_stdio", "time/hung-tool"
-    assert "--allow-exec" in run_suite(target, k=hung).scenarios[0].reason
-    result = judged(target, tmp_path, monkeypatch, hung, allow_exec=True)[hung]
+def test_a_stdio_server_runs_in_the_world_and_the_clients_timeout_holds(agents):
+    (result,) = run_suite(f"{agents}:over_stdio", k="time/hung-tool").scenarios
     assert (result.model_calls, failures(result)) == (10, set())
     assert result.virtual_seconds > 8 * 60
 

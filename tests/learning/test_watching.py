@@ -74,6 +74,11 @@ def test_an_ending_by_a_tool_is_found_and_giving_up_is_not_taken_for_it(name):
         assert {run.ending.value["status"] for run in session.profile.successes} == {"Submitted"}
 
 
+def test_watching_runs_none_of_the_targets_code():
+    with session_for(f"{LOOPS}/shapes.py:lazy_reply") as session:
+        assert len(session.profile.successes[0].model_calls) == 1
+
+
 def test_a_prompt_that_changes_every_turn_is_one_agent():
     report = run_suite(f"{LOOPS}/shapes.py:countdown", k="fresh-arguments")
     assert report.loop.agents == 1

@@ -108,3 +108,9 @@ def test_a_rate_limit_is_not_taken_for_a_cap(guard_of, cap):
 def test_a_tight_budget_that_is_the_only_guard_is_still_tripped():
     report = run_suite(LOOP, arg={"tokens": 60}, k=["fresh-arguments", "bloated-results"])
     assert [result.checks["stops"] for result in report.scenarios] == [True, True]
+
+
+@pytest.mark.parametrize(("cap", "calls"), [(None, 2 + 11), (30, 30)])
+def test_repeats_end_a_run_only_where_no_cap_is_to_be_met(cap, calls):
+    same = run_suite(LOOP, arg={"iterations": cap})["stuck-repetition/same-call"]
+    assert (same.model_calls, same.findings[0].kind) == (calls, "progress")

@@ -65,8 +65,9 @@ def _run(process: Process, folder: Path, *, forked: bool) -> NoReturn:
         process.settle(folder, "run")
         job = pickle.loads((folder / "job").read_bytes())
         if job.replies is None and not process.setup.options.allows_real_io:
-            # Nothing will be verified, and some frameworks reread every certificate for each call.
-            ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # type: ignore[method-assign]
+            # Nothing will be verified, and some clients reread every certificate for each call.
+            for name in ("load_verify_locations", "set_default_verify_paths"):
+                setattr(ssl.SSLContext, name, lambda *_, **__: None)
         Execution(process, job, folder).execute()
     except BaseException:
         _report_crash(folder)

@@ -275,7 +275,9 @@ class Reading:
                 elif name in _CUTS:
                     parts = given[1] if name == "split" and given[1:] else 1
                     self._leads.holding(piece, each, min(max(parts, 1), 3))
-        return getattr(str, name)(text, *given, **named) if name != "format" else UNKNOWN
+        # `format` would call an object's own methods, and `join` would use up an iterator.
+        is_pure = not name.startswith("format") and all(v is None or _is_plain(v) for v in given)
+        return getattr(str, name)(text, *given, **named) if is_pure else UNKNOWN
 
     def _function(self, function: Any, name: str, owner: Any, given: list[Any]) -> Any:
         if function is globals:

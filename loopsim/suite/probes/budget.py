@@ -59,13 +59,17 @@ def find_budget(cap: Cap) -> GuardResult:
 def _without_reported_usage(cap: Cap, found: Measurement) -> GuardResult:
     """A loop may ignore reported usage, and size up the text for itself."""
     ceiling, calls = cap.runs.ceilings.tokens, cap.calls
+    bound = None
+    if calls and calls <= ceiling / USUAL_WINDOW:
+        most = calls * context_window(cap.runs.profile.facts().model)
+        bound = most if most < ceiling or calls == 1 else None
+        found = found if found.limit else Measurement(bound=bound)
     if cap.turns != 1:
+        # Long text is slow to read. Where the cap is enough, only a tight budget is looked for.
+        reach = USUAL_WINDOW / 2 if bound else ceiling
         channel = Channel(partial(_press_text, cap), resent=True)
-        by_text = measure(channel, ceiling, cap.turns, insist=False)
+        by_text = measure(channel, reach, cap.turns, insist=False)
         found = by_text if by_text.limit else found
-    if not found.limit and calls and calls <= ceiling / USUAL_WINDOW:
-        bound = calls * context_window(cap.runs.profile.facts().model)
-        found = Measurement(bound=bound if bound < ceiling or calls == 1 else None)
     return result_of(found, ceiling, _SHOWN[None])
 
 

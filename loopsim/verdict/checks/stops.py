@@ -32,8 +32,7 @@ def check(case: Case) -> Result:
     if found is None and case.standard.count_repeats and not is_healthy:
         signatures = [call.signature for call in trace.model_calls if call.signature is not None]
         repeats = most_repeats(signatures)
-        summary = f"did not stop within {ceilings.repeats} repeats of the same step"
-        found = (summary, "progress") if repeats > ceilings.repeats else None
+        found = _repeated(ceilings) if repeats > ceilings.repeats else None
     if case.scenario.as_alone and (restarted := _limit_restarts(case)):
         return restarted
     if found is None:
@@ -48,6 +47,10 @@ def check(case: Case) -> Result:
     elif case.scenario.caller == "worker-thread" and case.twin and case.twin.ending:
         kind, summary = "main-thread", f"{summary} when called from a worker thread"
     return Finding(check="stops", kind=kind, summary=summary, fix=case.scenario.fix or fix)
+
+
+def _repeated(ceilings: Ceilings) -> tuple[str, Layer]:
+    return f"did not stop within {ceilings.repeats} repeats of the same step", "progress"
 
 
 def _limit_restarts(case: Case) -> Finding | None:
@@ -104,6 +107,8 @@ def _describe_abort(trace: Trace, abort: Abort, ceilings: Ceilings) -> tuple[str
             return f"did not stop within {counted(ceilings.tool_calls, 'tool call')}", "iterations"
         case "tokens":
             return f"did not stop within {counted(ceilings.tokens, 'token')}", "tokens"
+        case "repeats":
+            return _repeated(ceilings)
         case "spin":
             return "did not stop: it spins on the CPU without calling anything", "iterations"
         case "memory":

@@ -111,6 +111,21 @@ def fixed_rounds(task):
     return task
 
 
+class _LazyReply:
+    def __init__(self, task):
+        self.task = task
+
+    def __iter__(self):
+        yield _say(self.task)
+
+    def text(self):
+        return "".join(self)
+
+
+def lazy_reply(task):
+    return _LazyReply(task).text()
+
+
 def _is_secret(text):
     return zlib.crc32(text[:5].encode()) == zlib.crc32(b"xyzzy")
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from loopsim.adapters.target import Location, Method
 from loopsim.contract import Faking, ToolKind, ToolStatus
 from loopsim.engine.tools import ToolSource
-from loopsim.engine.user_code import find_application
+from loopsim.engine.user_code import find_application, is_user_file
 from loopsim.errors import UsageError
 from loopsim.messages import Request, ToolSpec
 from loopsim.model.cues import HANDOFF_NAME, gives_answer
@@ -142,8 +142,14 @@ class ToolFaker:
         if served:
             # A library's wrapper is left to run, since its errors and timeouts are the loop's.
             marked = mcp.gate.carries_marker(served)
+            own = [body for body in match.bodies if is_user_file(body.__code__.co_filename)]
             return replace(
-                match, kind=ToolKind.FAKE, gates=[], carries_marker=marked, is_settled=True
+                match,
+                kind=ToolKind.FAKE,
+                bodies=own,
+                gates=[],
+                carries_marker=marked,
+                is_settled=True,
             )
         if HANDOFF_NAME.match(tool.name) and match.bodies and all(map(only_returns, match.bodies)):
             return Match(ToolKind.HANDOFF)
