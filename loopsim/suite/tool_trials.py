@@ -179,7 +179,9 @@ class ToolTrials:
         tools = {**playbook.tools, name: way} if way else playbook.tools
         scenario = finite(Step(tool=name, times=max(1, len(playbook.go_on))))
         job = Job(scenario, replace(playbook, gentle=True, tools=tools), self._ceilings)
-        return Visit(name, self._runner.run(replace(job, watched_tool=name if watched else None)))
+        trace = self._runner.run(replace(job, watched_tool=name if watched else None))
+        plain = self._profile.successes[:1]
+        return Visit(name, trace, frozenset(role for run in plain for role in run.roles))
 
     def _each(self, work: Callable[[str], T], names: Sequence[str]) -> list[T]:
         pool = ThreadPoolExecutor(self._runner.jobs)

@@ -24,6 +24,7 @@ class Visit:
 
     tool: str
     trace: Trace
+    regulars: frozenset[str] = frozenset()  # the agents that are asked even if no tool is called
 
     @property
     def was_called(self) -> bool:
@@ -33,7 +34,15 @@ class Visit:
     def later(self) -> list[ModelCall]:
         calls = self.trace.model_calls
         asked = next((n for n, call in enumerate(calls) if self.tool in call.tools), len(calls))
-        return calls[asked + 1 :]
+        later = calls[asked + 1 :]
+        if not any(call.role == calls[asked].role for call in later):
+            return later
+        # A request on the side, as for a title, is no answer to the call and is not made by it.
+        aside = self.regulars - {calls[asked].role}
+        return [call for call in later if call.role not in aside or self._is_inside(call)]
+
+    def _is_inside(self, call: ModelCall) -> bool:
+        return self.tool in (frame.function for frame in call.stack)
 
     @property
     def runs(self) -> list[ToolRun]:
@@ -54,10 +63,7 @@ class Visit:
     def calls_a_model(self) -> bool:
         came_back = any(run.real for run in self.runs)
         # Where the tool's result ends the run, only the stack shows that the tool made the call.
-        return any(
-            call.nested and (came_back or self.tool in (frame.function for frame in call.stack))
-            for call in self.later[:1]
-        )
+        return any(c.nested and (came_back or self._is_inside(c)) for c in self.later[:1])
 
     @property
     def receivers(self) -> list[Receiver]:

@@ -141,6 +141,8 @@ class Evidence:
         """How many requests the model can answer. Only those are billed."""
         cap = self._limit("iterations", "cap")
         for id, trace in self.traces.items() if cap.value != math.inf else ():
+            if _cut_off(trace, "time") and any(step.stream for step in self._cycle_of(id)):
+                continue  # streams that were given up on are retries, not answers
             ran_on = _cut_off(trace, "model-calls") and not self.retries_for_ever(trace)
             if (ran_on and math.isnan(cap.value)) or (
                 trace.abort and answered(trace) + ran_on > cap.value
@@ -241,8 +243,10 @@ class Evidence:
         return limit
 
     def _withholds_usage(self, id: str) -> bool:
-        cycle = self.scenarios[id].cycle if id in self.scenarios else ()
-        return any(step.usage in ("missing", "zero") for step in cycle)
+        return any(step.usage in ("missing", "zero") for step in self._cycle_of(id))
+
+    def _cycle_of(self, id: str) -> Sequence[Step]:
+        return self.scenarios[id].cycle if id in self.scenarios else ()
 
 
 def _in_unit(usage: Usage, unit: Unit | None, model: str) -> float:

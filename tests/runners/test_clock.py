@@ -81,6 +81,9 @@ def zero_timeout():
 def selecting():
     return select.select([], [], [], 90)[0]
 
+def polling():
+    return select.poll().poll(90_000)
+
 def accepting():
     server = socket.create_server(("127.0.0.1", 0))
     server.settimeout(90)
@@ -169,6 +172,7 @@ def finish(folder, wait):
         ("lock_held_by_a_sleeper", "got it"),
         ("zero_timeout", (False, False)),
         ("selecting", []),
+        ("polling", []),
         ("accepting", "nobody"),
         ("alarm", "rang"),
         ("interrupt_main", "interrupted"),

@@ -53,11 +53,7 @@ class _Code:
         self._arcs = [arc for arc in arcs if arc.file == frame.file]
         self._callers = callers
         self._is_in_a_loop = is_in_a_loop  # of a caller's
-        around = [n for n in ast.walk(syntax_of(frame.file)) if _spans(n, frame.line)]
-        functions = [n for n in around if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
-        self._function: Function = functions[-1] if functions else syntax_of(frame.file)
-        inside = set(ast.walk(self._function))
-        self.loops = [n for n in around if isinstance(n, Loop) and n in inside]
+        self._function, self.loops = _around(frame)
 
     def idle_loops(self) -> Iterator[Loop]:
         """Those that never came to a second turn, though they are written to."""
@@ -114,6 +110,21 @@ class _Code:
 
     def _calls_the_model(self, nodes: Iterable[ast.stmt]) -> bool:
         return any(name.rpartition(".")[2] in self._callers for name in _called_in(nodes))
+
+
+def _around(frame: Frame) -> tuple[Function, list[Loop]]:
+    """The function that holds the line, and its loops that do."""
+    function: Function = syntax_of(frame.file)
+    loops: list[Loop] = []
+    nodes: list[ast.AST] = [function]
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            function, loops = node, []
+        elif isinstance(node, Loop):
+            loops.append(node)
+        children = ast.iter_child_nodes(node)
+        nodes += (n for n in children if isinstance(n, ast.match_case) or _spans(n, frame.line))
+    return function, loops
 
 
 def _branches(

@@ -8,7 +8,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from loopsim.engine.engine import Engine
@@ -126,9 +126,10 @@ class _Window:
     def __init__(self, sight: Sight, leads: Leads | None) -> None:
         self.sight = sight
         self._leads = leads
+        self._callers = {caller.function for caller in sight.stack}
         self._last: dict[FrameType, int] = {}
         self._derived: dict[FrameType, set[str]] = defaultdict(set)
-        self._readings: Counter[tuple[CodeType, int]] = Counter()
+        self._readings: Counter[tuple[int, int]] = Counter()
         self._receivers: dict[FrameType, set[str]] = {}  # given nothing but pieces of the reply
         self._results: list[tuple[set[str], str]] = []
 
@@ -158,12 +159,15 @@ class _Window:
             self._last[frame] = LEFT  # what runs next was not chosen by this line
             return
         line = frame.f_lineno if event == "line" else LEFT
-        self.sight.arcs.add(Arc(code.co_filename, self._last.get(frame, LEFT), line))
+        if (arc := (code.co_filename, self._last.get(frame, LEFT), line)) not in self.sight.arcs:
+            self.sight.arcs.add(Arc(*arc))
+            if code.co_name in self._callers:
+                self.sight.loop_lines.add(Place(code.co_filename, frame.f_lineno))
         self._last[frame] = frame.f_lineno
-        if any(code.co_name == caller.function for caller in self.sight.stack):
-            self.sight.loop_lines.add(Place(code.co_filename, frame.f_lineno))
-        self._readings[code, line] += 1
-        if self._leads is None or self._readings[code, line] > _READINGS_OF_A_LINE:
+        if self._leads is None:
+            return
+        self._readings[place := (id(code), line)] += 1  # hashing code is slow
+        if self._readings[place] > _READINGS_OF_A_LINE:
             return
         if event == "line":
             known = len(self.sight.leads)

@@ -136,7 +136,8 @@ def _parts_of_usage(sides: Mapping[str, float]) -> Iterator[tuple[Path, float, d
 
 
 def _measure(cap: Cap, input_share: float, ceiling: float, *, far: bool = True) -> Measurement:
-    channel = Channel(partial(_press, cap, [USUAL], input_share))
+    # Providers charge more for each token of a very long request.
+    channel = Channel(partial(_press, cap, [USUAL], input_share), ordinary=USUAL_WINDOW)
     return (measure_far if far else measure)(channel, ceiling, cap.turns)
 
 

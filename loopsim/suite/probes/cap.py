@@ -40,7 +40,8 @@ class Cap:
     @property
     def calls(self) -> float | None:
         """The most that a run can make, if that is limited on every path."""
-        return None if self.result.fired is False else self.result.limit or self.result.bound
+        result = self.result
+        return None if result.fired is False or result.path else result.limit or result.bound
 
     @property
     def enough_calls(self) -> int:
@@ -121,7 +122,7 @@ def _on_every_path(
         if stop is None or stop.calls > ceiling >= usual.calls:
             ran = f"{stop.calls:,}" if stop else f"past {runs.far:,}"
             return GuardResult(
-                fired=False,
+                fired=usual.calls > ceiling,  # as any cap above the ceiling is; it is not met
                 limit=usual.calls,
                 bound=stop and stop.calls,
                 gap="multiplied" if stop and path is DELEGATING else "off-path",

@@ -64,6 +64,7 @@ class Channel:
     press: Callable[[float, float], Reading]  # the strength, and the total at which to give up
     resent: bool = False  # each step's weight is paid for again by every later step
     max_strength: float = math.inf
+    ordinary: float = math.inf  # heavier steps may be weighed differently, so they are avoided
     jitter: float = 0.0  # by how much two readings of one limit may differ
 
 
@@ -159,6 +160,8 @@ class _Search:
             return self._strength_for(middle, longest.steps + habit.stopped + habit.ahead, longest)
         # Heavy steps must stop it at the same total, which also tells the habits apart.
         few = max(1, longest.steps // 4) + habit.ahead
+        if few < (ordinary := math.ceil(high * 1.1 / self._channel.ordinary)) < longest.steps:
+            few = ordinary
         for side, total in (("above", high * 1.04), ("below", low * 0.96)):
             precise_anyway = side == "below" and longest.steps >= 0.8 * _STEPS
             if (habit, side) not in self._checked and most > 1 and not precise_anyway:

@@ -8,12 +8,14 @@ import select
 import selectors
 import socket
 import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from loopsim.runners.python.clock import real
 from loopsim.runners.python.clock.scheduler import scheduler
+from loopsim.world.processes import has_children
 
 _real_accept = socket.socket.accept
 
@@ -33,6 +35,19 @@ def _select(
 ) -> Any:
     scheduler.wait_until(lambda: any(real.select(read, write, error, 0)), timeout, poll=True)
     return real.select(read, write, error, 0)
+
+
+class _Poll:
+    def __init__(self) -> None:
+        self._real = real.poll()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def poll(self, timeout: float | None = None) -> Any:
+        seconds = None if timeout is None or timeout < 0 else timeout / 1000
+        scheduler.wait_until(lambda: self._real.poll(0), seconds, poll=True)
+        return self._real.poll(0)
 
 
 def _accept(self: socket.socket) -> Any:
@@ -60,6 +75,7 @@ def replacements() -> list[tuple[Any, str, Any]]:
             if "select" in vars(kind) and kind is not selectors.BaseSelector
         ),
         (select, "select", _select),
+        *([(select, "poll", _Poll)] if real.poll else []),
         (socket.socket, "accept", _accept),
     ]
 
@@ -81,7 +97,9 @@ def watch_real_io() -> None:
 
 def _sending(send: Callable[..., Any]) -> Callable[..., Any]:
     def sending(*args: Any) -> Any:
-        if args[1] != b"\0":  # that byte is an event loop waking itself
+        # One zero is an event loop waking itself, and with no child a pipe leads to a fake.
+        is_to_a_fake = isinstance(args[0], int) and sys.platform == "linux" and not has_children()
+        if args[1] != b"\0" and not is_to_a_fake:
             scheduler.expect_real_answer()
         return send(*args)
 

@@ -1,5 +1,6 @@
 """The real functions, kept from before the virtual clock replaces them."""
 
+import select as _select
 import signal
 from _thread import RLock, allocate_lock, get_ident, start_new_thread
 from os import kill
@@ -7,7 +8,8 @@ from select import select
 from time import get_clock_info, monotonic, sleep
 from typing import Any
 
-setitimer: Any = getattr(signal, "setitimer", None)  # Windows has none
+setitimer: Any = getattr(signal, "setitimer", None)  # Windows has neither
+poll: Any = getattr(_select, "poll", None)
 
 __all__ = [
     "RLock",
@@ -16,6 +18,7 @@ __all__ = [
     "get_ident",
     "kill",
     "monotonic",
+    "poll",
     "select",
     "setitimer",
     "sleep",

@@ -114,7 +114,9 @@ class Effects:
     ) -> Any:
         try:
             return real(file, mode, *args, **more)
-        except FileNotFoundError:
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+                raise
             calls = (plan.call for plan in self._plans if plan.call.name in self._readers)
             if "r" not in mode or not any(mentions(str(file), call) for call in calls):
                 raise
