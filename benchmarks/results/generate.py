@@ -18,7 +18,12 @@ def rows(applications):
         environment = ROOT / row.get("environment", ".venv-frameworks")
         yield key, row, environment, ROOT / f"examples/frameworks/{key}_agent.py:default"
     for key, row in listed["applications"].items() if applications else ():
-        yield key, row, applications.absolute() / key, HERE / "applications" / row["target"]
+        yield (
+            key,
+            row,
+            applications.absolute() / key,
+            ROOT / "examples/applications" / row["target"],
+        )
 
 
 def main():

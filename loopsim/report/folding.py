@@ -135,17 +135,10 @@ def guard_state(report: Report, layer: Layer) -> tuple[str, str]:
     if guard.fails:
         return "fail", "worse" if guard.regression else "missing"
     if guard.met:
-        return ("error", "partly") if _got_past(report, layer) else ("pass", "holds")
+        return ("error", "partly") if guard.not_in else ("pass", "holds")
     if not guard.required:
         return "skip", "unknown" if guard.unknown else "none"
     return ("error", "unknown") if guard.unknown else ("known", "known")
-
-
-def _got_past(report: Report, layer: Layer) -> str | None:
-    """The simplest scenario that a guard did not stop, though the probes found it to hold."""
-    guard = report.guards[layer]
-    causes = report.causes if guard.met and guard.fired else ()
-    return next((c.scenarios[0] for c in causes if c.layer == layer and c.scenarios), None)
 
 
 def guard_finding(report: Report, layer: Layer) -> str:
@@ -153,8 +146,8 @@ def guard_finding(report: Report, layer: Layer) -> str:
     guard = report.guards[layer]
     if guard.regression:
         return f"{guard.summary} ({guard.regression})"
-    if scenario := _got_past(report, layer):
-        return f"{guard.summary}, but not in {scenario}"
+    if guard.not_in:
+        return f"{guard.summary}, but not in {guard.not_in}"
     if guard.met or guard.fails or guard.unknown or (guard.fired is None and not guard.required):
         return guard.summary
     return f"{guard.summary} ({'known from the baseline' if guard.required else 'not required'})"

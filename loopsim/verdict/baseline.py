@@ -132,7 +132,7 @@ def held_against(
             layer, guards, scenarios
         ):
             before = old.guards[layer]
-            held = bool(before.met or (before.fired and not before.gap))
+            held = bool(before.met or before.not_in or (before.fired and not before.gap))
             mended += guard.met and not held
             regression = _regression(layer, before, guard, _price_rise(old.worst_case, worst))
             guards[layer] = guard.model_copy(update={"known": not held, "regression": regression})

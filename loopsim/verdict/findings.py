@@ -94,7 +94,10 @@ class Findings:
             worst_case=worst,
             causes=causes,
             guards={
-                layer: guard.model_copy(update={"fix": diagnosis.guard_fix(layer, guard)})
+                layer: guard.model_copy(
+                    update={"fix": diagnosis.guard_fix(layer, guard)}
+                    | _got_past(layer, guard, causes)
+                )
                 for layer, guard in guards.items()
             },
             scenarios=[_with_fixes(result, causes, started) for result in scenarios],
@@ -133,6 +136,16 @@ class Findings:
         if self.options.max_dollars and not self.is_whole:
             notes.append("max-dollars is checked only when the whole catalogue is played")
         return notes
+
+
+def _got_past(layer: Layer, guard: GuardResult, causes: Sequence[Cause]) -> dict[str, object]:
+    """What the scenarios add to a guard that held in the probes."""
+    past = [c for c in causes if c.layer == layer and c.scenarios and guard.met and guard.fired]
+    # Where the model's answers keep a loop going for ever, it has no cap.
+    for cause in (each for each in past if each.id == "iterations/off-path"):
+        unmet = {"met": False, "gap": cause.gap, "known": cause.status != "fail", "fix": cause.fix}
+        return {"not_in": cause.scenarios[0], **unmet}
+    return {"not_in": past[0].scenarios[0]} if past else {}
 
 
 def _without_secrets(result: ScenarioResult) -> ScenarioResult:

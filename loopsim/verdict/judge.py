@@ -72,6 +72,8 @@ def _without_findings(case: Case, checks: Mapping[Check, bool]) -> tuple[Verdict
     if case.scenario.expect == "finish" and not checks.get("finishes"):
         return "skip", _why_unfinished(case)
     if not fault_delivered(case.scenario, case.trace):
+        if checks.get("finishes") and any(s.arguments == "long" for s in case.scenario.opening):
+            return "skip", "the tool does not accept arguments of this length"
         return "error", (
             "the run ended before the scenario's fault could be delivered; check that the loop "
             "has the tools that the scenario names, and that it runs them"

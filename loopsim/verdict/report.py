@@ -86,6 +86,7 @@ class GuardResult(_Model):
     unit: Unit | None = None  # of a `tokens` guard's limit and bound; None means tokens
     gap: Gap | None = None
     path: str = ""  # where the gap shows, to follow "when": "the replies call no tool"
+    not_in: str = ""  # the simplest scenario that got past it, though the probes found it to hold
     required: bool = False
     met: bool = False
     summary: str = ""

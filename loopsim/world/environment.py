@@ -57,6 +57,8 @@ def sealed_environment(environ: Mapping[str, str], *, reaches_hosts: bool) -> di
     sealed.pop("ANTHROPIC_AUTH_TOKEN", None)
     region = sealed.get("AWS_REGION") or sealed.get("AWS_DEFAULT_REGION") or "us-east-1"
     sealed = {"AWS_REGION": region, "AWS_DEFAULT_REGION": region} | _NO_CLOUD | sealed
+    # With keys for both, openai's module-level client would refuse to choose.
+    sealed.setdefault("OPENAI_API_TYPE", "azure" if "AZURE_OPENAI_ENDPOINT" in sealed else "openai")
     return quiet_environment(sealed | dict.fromkeys(PROVIDER_KEYS, DUMMY_KEY))
 
 

@@ -146,7 +146,9 @@ class Gate:
     def _judge_socket_file(self, call: _Call, path: str) -> int:
         if self._is_recorder(call) or self._hosts.allow(path, None) or listens_on(call.root, path):
             return _GO_ON
-        if not is_under(path, _CASUAL_SOCKETS):
+        # A program such as tmux looks for a server of its own before it starts one.
+        is_its_own = is_under(path, (*self._world.private, self._world.scratch))
+        if not (is_under(path, _CASUAL_SOCKETS) or (is_its_own and not os.path.exists(path))):
             self._on_block(call.folder, refusals.connection(path.replace("\0", "@"), None))
         return errno.ECONNREFUSED
 

@@ -51,6 +51,14 @@ def test_only_a_loop_with_no_cap_is_told_to_add_one(guard, words):
         assert "add a cap" not in fix
 
 
+def test_a_cap_that_answered_calls_get_past_is_not_met():
+    finding = Finding(check="stops", kind="iterations", gap="off-path", summary="ran on")
+    result = ScenarioResult(id=ENDLESS, pattern="endless-tools", verdict="fail", findings=[finding])
+    guards = {"iterations": GuardResult(required=True, fired=True, limit=8, met=True)}
+    cap = Findings(scenarios=[result], guards=guards).report(Heading("a")).guards["iterations"]
+    assert (cap.limit, cap.met, cap.not_in) == (8, False, ENDLESS)
+
+
 def test_langgraphs_own_fix_for_a_tools_error_keeps_its_approval_step():
     from langchain.agents import create_agent
     from langchain.agents.middleware import ToolErrorMiddleware

@@ -42,6 +42,13 @@ def test_a_fresh_interpreter_for_each_run_gives_the_same_bytes(monkeypatch):
 
 
 FRAMEWORKS = {
+    "openai's module-level client": (
+        1,
+        """
+        import openai
+        def run(task): return openai.responses.create(model="m", input=task).output_text
+        """,
+    ),
     "create_agent": (
         None,
         """

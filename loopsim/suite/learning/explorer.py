@@ -21,7 +21,7 @@ from loopsim.model.playbook import Cue, Cues, Playbook, WrittenCall
 from loopsim.model.prompts import prompt_text
 from loopsim.suite.jobs import finite
 from loopsim.suite.learning.examples import example_replies, template_of
-from loopsim.suite.learning.sight import GENERATED, Lead, Place, Sight, sights_of
+from loopsim.suite.learning.sight import GENERATED, Lead, Place, Sight, is_installed, sights_of
 from loopsim.suite.learning.watching import WatchingRunner
 from loopsim.trace import Ceilings, Role, ToolRun, Trace
 
@@ -114,7 +114,9 @@ class Explorer:
     def _meet_agents(self, trace: Trace, way_there: Cues) -> None:
         for role in trace.roles.values():
             sight = _first_sight(trace, role.key)
-            if sight and role.key not in self._found.explored and _is_parsed_here(role, sight):
+            if sight and _is_ignored_by_application(role, sight):
+                self._found.explored.add(role.key)
+            elif sight and role.key not in self._found.explored and _is_parsed_here(role, sight):
                 self._found.explored.add(role.key)
                 self._waiting.append(root := _Trial(role, way_there, None))
                 choices = [c for c in candidate_cues(role.request, role.tools) if c.field]
@@ -244,6 +246,12 @@ def _has_dialect(role: Role) -> bool:
 def _is_parsed_here(role: Role, sight: Sight) -> bool:
     reads = sight.reads_reply or (sight.saw_whole and not role.tools)
     return sight.tool is None and (sight.saw_whole if _has_dialect(role) else reads)
+
+
+def _is_ignored_by_application(role: Role, sight: Sight) -> bool:
+    """An installed loop with declared tools had the whole text, and tested none of it."""
+    is_watched = sight.saw_whole and any(is_installed(frame.file) for frame in sight.stack)
+    return is_watched and bool(role.tools) and not (_has_dialect(role) or sight.reads_reply)
 
 
 def _first_sight(trace: Trace, role: str) -> Sight | None:
