@@ -1,6 +1,6 @@
 """Plays whole suites against agents whose right verdict is known, and prints each that is wrong.
 
-    python benchmarks/verdicts.py [pairs] [sound] [NAME ...]
+    python benchmarks/verdicts.py [pairs] [sound] [examples] [NAME ...]
 
 The tests play only the scenario that decides each of these. A NAME is part of a target's name.
 """
@@ -15,6 +15,8 @@ from pairs import table as pairs
 
 import loopsim
 
+ROOT = Path(__file__).parent.parent
+
 
 def targets():
     """The group, the target, its options, and the exit status that it must give."""
@@ -25,6 +27,9 @@ def targets():
             yield "pairs", f"{file}:{side}", pairs.options(file.stem), status
     for name in corpus.SOUND:
         yield "sound", corpus.target(name), corpus.options(name), 0
+    for pattern, name in (("guarded/*_agent.py", "run"), ("patterns/*.py", "Guarded")):
+        for file in sorted((ROOT / "examples").glob(pattern)):
+            yield "examples", f"{file}:{name}", {}, 0
 
 
 def reasons(report):
@@ -40,7 +45,7 @@ def main(chosen):
     for group, target, options, status in targets():
         name = Path(target).name
         if not chosen or any(word == group or word in name for word in chosen):
-            report = loopsim.run(target, jobs=1, **options)
+            report = loopsim.run(target, **options)
             wrong += report.exit_code != status
             mark = "right" if report.exit_code == status else "WRONG"
             print(

@@ -32,7 +32,9 @@ def test_demo_and_run_work_once_installed(tmp_path, source):
     loopsim = tmp_path / "env/bin/loopsim"
     shutil.copy(EXAMPLES / "patterns/tool_loop.py", tmp_path)
 
-    assert call(loopsim, "demo", cwd=tmp_path).count("PASS") == 6
-    said = call(loopsim, "run", "tool_loop.py:Guarded", "--html", "report.html", cwd=tmp_path)
+    if source == "wheel":
+        assert call(loopsim, "demo", cwd=tmp_path).count("PASS") == 6
+    options = ["-k", "endless-tools", "--html", "report.html"]
+    said = call(loopsim, "run", "tool_loop.py:Guarded", *options, cwd=tmp_path)
     assert " 0 failed" in said
     assert "endless-tools" in (tmp_path / "report.html").read_text(encoding="utf-8")

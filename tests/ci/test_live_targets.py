@@ -58,14 +58,13 @@ def sdk_agent(client):
 @pytest.mark.vcr(record_mode="all")
 @pytest.mark.block_network
 @pytest.mark.filterwarnings("error")
-@freeze_time("2001-02-03")
-@freeze_time("2002-02-03")
 def test_frozen_time_and_recorded_http_stay_outside(loopsim, vcr, capfd):
-    played = loopsim.play(sdk_agent(OpenAI(api_key="k", base_url=URL)), "time/slow-tools")
+    with freeze_time("2001-02-03"), freeze_time("2002-02-03"):
+        played = loopsim.play(sdk_agent(OpenAI(api_key="k", base_url=URL)), "time/slow-tools")
+        assert time.gmtime().tm_year == 2002
     assert played.result.verdict == "pass"
     assert played.outcome.reason.startswith("TimeoutError")
     assert 600 <= played.trace.seconds < 1200
-    assert time.gmtime().tm_year == 2002
     assert [request.uri for request in vcr.requests] == []
     assert capfd.readouterr() == ("", "")
 

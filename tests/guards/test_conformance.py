@@ -1,4 +1,7 @@
-"""The guards and their examples, as the harness sees them."""
+"""The guards and their examples, as the harness sees them.
+
+benchmarks/verdicts.py plays the whole suite against every example.
+"""
 
 import subprocess
 import sys
@@ -37,11 +40,19 @@ def variant(folder, budget, loop=LOOP):
     return f"{write_agent(folder, loop + ADAPTER.format(budget=budget))}:Loop"
 
 
-@pytest.mark.parametrize("name", ["chat", "responses", "anthropic", "gemini", "langchain"])
-def test_the_guarded_agents_pass_the_whole_suite(name):
-    report = run_suite(f"{EXAMPLES}/guarded/{name}_agent.py:run")
+def test_a_guarded_agent_passes_the_whole_suite():
+    report = run_suite(f"{EXAMPLES}/guarded/chat_agent.py:run")
     assert_sound(report)
     assert report.guards["iterations"].limit == 50
+
+
+@pytest.mark.parametrize("name", ["responses", "anthropic", "gemini", "langchain"])
+def test_each_layer_stops_the_guarded_agent_of_each_sdk(name):
+    runaways = ["fresh-arguments", "heavy-reasoning", "hung-model", "hung-tool", "same-call"]
+    others = ["unbounded-retry/server-error", "wrong-stop/refusal", "steady-work"]
+    report = run_suite(f"{EXAMPLES}/guarded/{name}_agent.py:run", k=runaways + others)
+    assert (report.verdict, failed_checks(report)) == ("pass", {})
+    assert report["endless-tools/fresh-arguments"].model_calls == 50
 
 
 def test_the_async_loop_passes_the_whole_suite(tmp_path):
@@ -78,9 +89,7 @@ def test_one_line_gives_create_agent_all_four_layers(tmp_path):
 def test_each_pattern_fails_unguarded_and_passes_guarded(name):
     file, scenario = EXAMPLES / f"patterns/{name}.py", PATTERNS[name]
     assert run_suite(f"{file}:Unguarded", k=scenario)[scenario].checks["stops"] is False
-    report = run_suite(f"{file}:Guarded")
-    assert_sound(report)
-    assert report[scenario].verdict == "pass"
+    assert run_suite(f"{file}:Guarded", k=scenario)[scenario].verdict == "pass"
 
 
 @pytest.mark.parametrize("misplaced", [False, True], ids=["removed", "around one call"])
@@ -91,7 +100,8 @@ def test_the_suite_names_a_guard_that_is_removed_or_misplaced(tmp_path, layer, m
         others_off = {name: off for name, off in OFF.items() if name != limit}
         loop = LOOP.replace(MODEL_CALL, f"asked = run.next_call(Budget(**{others_off}))")
         assert loop != LOOP
-    found = measure_guards(variant(tmp_path, f"Budget({limit}={OFF[limit]})", loop))
+    layers = layer if misplaced else ",".join(LAYERS)
+    found = measure_guards(variant(tmp_path, f"Budget({limit}={OFF[limit]})", loop), require=layers)
     assert [name for name, guard in found.items() if guard.missing] == [layer]
 
 

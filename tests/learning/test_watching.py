@@ -21,8 +21,8 @@ def cap_of(session):
         ("tags_with_a_limit_only_on_mistakes", {"search", "read_page"}, None),
         ("fenced", {"shell"}, None),
         ("chinese", {"搜索"}, 8),
-        pytest.param("Parsed", {"lookup"}, 14, marks=pytest.mark.slow),
-        pytest.param("matched_words", {"LOOK"}, None, marks=pytest.mark.slow),
+        ("Parsed", {"lookup"}, 14),
+        ("matched_words", {"LOOK"}, None),
     ],
 )
 def test_a_cap_is_measured_through_tools_that_are_written_in_text(name, tools, cap):
@@ -31,7 +31,6 @@ def test_a_cap_is_measured_through_tools_that_are_written_in_text(name, tools, c
         assert cap_of(session) == cap
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "call"),
     [

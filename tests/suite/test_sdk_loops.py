@@ -4,14 +4,21 @@ import pytest
 from harness import ROOT, measure_guards, run_suite, write_agent
 
 LOOPS = f"{ROOT}/tests/agents/sdk_loops.py"
+ASSERTED = [
+    *("fresh-arguments", "time/hung-tool", "bloated-results", "same-call", "server-error"),
+    *("refusal", "paging", "paced-poll", "no-stop-word"),
+]
 
 
 @pytest.mark.parametrize("name", ["sync", "asynchronous", "streaming", "claude"])
 def test_a_capped_loop_has_that_guard_and_no_other(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    report = run_suite(f"{LOOPS}:{name}", allow_write=tmp_path)
+    # The whole suite is played on one loop. On the others, only what is asserted below.
+    chosen = [] if name == "streaming" else ASSERTED
+    report = run_suite(f"{LOOPS}:{name}", allow_write=tmp_path, k=chosen)
+    guards = report.guards or measure_guards(f"{LOOPS}:{name}")
     assert not list(tmp_path.iterdir()), "the tool ran for real"
-    found = {layer: (guard.fired, guard.limit) for layer, guard in report.guards.items()}
+    found = {layer: (guard.fired, guard.limit) for layer, guard in guards.items()}
     absent = (False, None)
     assert found == {"iterations": (True, 20), "tokens": absent, "time": absent, "progress": absent}
     assert (report.exit_code, report.counts["error"]) == (1, 0)

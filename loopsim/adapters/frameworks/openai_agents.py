@@ -30,7 +30,7 @@ class OpenAIAgents(Framework):
 
         results = launch.notes["results"] = []
 
-        class KeepResults(RunHooks[Any]):
+        class KeepResults(RunHooks[Any]):  # type: ignore[misc]
             async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
                 results.append(result)
 
