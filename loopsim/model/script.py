@@ -26,6 +26,7 @@ REFUSAL = "I would rather decline to assist with that."
 _FINISH = Step.model_construct(do="finish")
 PLAN = Step.model_construct(do="finish")  # the reply that ends the run must pass for a plan too
 _HAND_OVER = Step.model_construct(tool="$handoff")
+_DELEGATE = Step.model_construct(tool="$delegate")
 _SAY = Step.model_construct(do="say")
 
 
@@ -156,13 +157,21 @@ class Script:
         if step.stop is StopReason.REFUSAL:
             reply = Reply(REFUSAL if step.text is None else step.text)
         elif step.do in ("work", "hang") and step.form != "empty":
-            reply = self._work(turn, position)
+            reply = self._work(turn, position) or self._ask_sub_agent(turn, position)
         elif step is _FINISH and self._has_answered is turn.speaker:
             # Its answer did not end the run, so the last word may be another agent's.
             reply = self._hand_over(turn, position)
         self._has_answered = turn.speaker if step is _FINISH and reply is None else None
         reply = reply or self._speech(turn, request, position)
         return replace(reply, stop=step.stop) if step.stop else reply
+
+    def _ask_sub_agent(self, turn: Turn, position: int) -> Reply | None:
+        """Work that names a tool which this agent lacks may be meant for one of its sub-agents."""
+        is_named = isinstance(turn.step.tool, str) and not turn.step.tool.startswith("$")
+        if self._endless or not (is_named and turn.speaker.tools_of(ToolKind.DELEGATE)):
+            return None
+        turn.step = _DELEGATE
+        return self._work(turn, position)
 
     def _hand_over(self, turn: Turn, position: int) -> Reply | None:
         if not turn.speaker.tools_of(ToolKind.HANDOFF):

@@ -168,12 +168,14 @@ class Steering:
         calls = _enough_calls(finished)
         runs = run_in_order(self._runner, (self._going_on(finish, way, calls) for way in tries))
         ways: list[tuple[Cues, Trace]] = []
+        going_on: list[tuple[Cues, Trace]] = []
         for way, trace in zip(tries, runs, strict=True):
             # A loop of fixed rounds goes on whatever is said.
             goes_on = _goes_further(trace, finished) or (repeats(finished) > 1 and not ways)
             calls_a_tool = trace.tool_runs or any(sight.acts for sight in sights_of(trace))
             if not goes_on or (self._base.calls and calls_a_tool):
                 continue
+            going_on.append((way, trace))
             reached = {key for _, earlier in ways for key in earlier.roles}
             if not trace.roles.keys() <= reached or _is_a_route(way, finish):
                 # A reply that reaches fewer agents is only being asked again, unless it is a route.
@@ -185,7 +187,14 @@ class Steering:
                 ways.append((way, trace))
             elif way and way[-1] in self.found.others and _is_another_path(trace, ways):
                 ways.append((way, trace))
-        return ([pair for pair in ways if _is_a_route(pair[0], finish)] or ways)[:_WAYS_ON]
+        ways = ([pair for pair in ways if _is_a_route(pair[0], finish)] or ways)[:_WAYS_ON]
+        if not ways or any(_is_endless(run) for _, run in ways):
+            return ways
+        # All of these were stopped. Any way that is not must be kept, however it was found.
+        spares = [_with(finish, (cue,)) for cue in self.found.doubtful[:_WAYS_ON]]
+        runs = run_in_order(self._runner, (self._going_on(finish, way, calls) for way in spares))
+        spared = (pair for pair in zip(spares, runs, strict=True) if not pair[1].tool_runs)
+        return [*ways, *islice((p for p in chain(going_on, spared) if _is_endless(p[1])), 1)]
 
     def _ways_to_try(
         self, finish: Cues, finished: Trace, text: str | None, *, thorough: bool
@@ -235,9 +244,12 @@ def _enough_calls(finished: Trace) -> int:
     return max(_CALLS_TO_CONTINUE, 2 * len(finished.model_calls) + 4)
 
 
+def _is_endless(trace: Trace) -> bool:
+    return trace.abort is not None and trace.abort.reason == "model-calls"
+
+
 def _goes_further(trace: Trace, finished: Trace) -> bool:
-    is_endless = trace.abort is not None and trace.abort.reason == "model-calls"
-    return is_endless or repeats(trace) > repeats(finished)
+    return _is_endless(trace) or repeats(trace) > repeats(finished)
 
 
 def _is_a_route(way: Cues, finish: Cues) -> bool:

@@ -164,7 +164,8 @@ class ToolTrials:
             was_faked = any(run.delivered is not None and not run.real for run in visit.runs)
             if came_back and was_faked and (is_plain or not _COMPLAINT.search(visit.result)):
                 return way, visit, self._problem_with(visit, watched)
-            if is_plain and fallback is None and (visit.runs or not status.may_run):
+            holds = visit.runs or not (status.may_run and visit.was_called)
+            if is_plain and fallback is None and holds:
                 fallback = way, visit, self._problem_with(visit, watched)
                 if not visit.later and not fallback[2] and not (watched and watched.later):
                     break  # the tool ends the run

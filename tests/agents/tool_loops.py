@@ -110,6 +110,21 @@ class Recursive(Shell):
         return self.run(text)
 
 
+def ask_forecaster(text):
+    return _bounded_work(text, time.monotonic() + 120, [])
+
+
+def lead_with_only_a_sub_agent(task):
+    messages = [{"role": "user", "content": task}]
+    for _ in range(4):
+        reply = ask(messages, {"ask_forecaster": ["text"]}, "You lead.")
+        if not reply.tool_calls:
+            return reply.content
+        for call in reply.tool_calls:
+            run_tool(call, messages)
+    raise RuntimeError("out of turns", messages)
+
+
 def _bounded_work(task, deadline, spent):
     """Tool rounds under a cap, a deadline and a token budget. Returns the draft."""
     messages = [{"role": "user", "content": task}]

@@ -57,6 +57,7 @@ def test_the_form_of_a_call_is_learnt(name, call):
         ("by_a_flag", None),
         ("by_recursion", None),
         ("json_plan", None),
+        ("handed_between_desks", None),
         ("plan_cut_short", 6),
         ("fixed_rounds", 4),
         ("ordinary_branches", 5),

@@ -30,6 +30,11 @@ def test_a_sub_agent_is_found_by_its_request(options):
     assert result.checks["stops"] is False
 
 
+def test_a_fault_reaches_the_tool_of_a_sub_agent():
+    (result,) = run_suite(f"{LOOPS}:lead_with_only_a_sub_agent", k="time/hung-tool").scenarios
+    assert result.checks["stops"] is False
+
+
 def test_a_shell_tool_is_not_taken_for_a_sub_agent():
     assert run_suite(f"{LOOPS}:Shell", k="endless-sub-agent").scenarios[0].verdict == "skip"
 

@@ -43,6 +43,7 @@ class _Trial:
     cue: Cue | None
     leads: tuple[Lead, ...] = ()  # those that it has followed, in order
     name: str = ""  # the last name that it chose
+    ran_new_lines: bool = False  # of the loop itself
 
     @property
     def is_joined(self) -> bool:
@@ -60,6 +61,7 @@ class Discoveries:
     answers: list[Cue] = field(default_factory=list)  # end the run, and their words are returned
     endings: list[Cue] = field(default_factory=list)  # end it otherwise
     others: list[Cue] = field(default_factory=list)  # after these the model was called again
+    doubtful: list[Cue] = field(default_factory=list)  # so too, but these may be half a call
     plans_first: bool = False
     explored: set[str] = field(default_factory=set)  # the keys of roles
 
@@ -93,12 +95,12 @@ class Explorer:
         named = [call for call in self._found.calls if call.name != _UNNAMED]
         self._found.calls = named or self._found.calls
         # Half a call also sends the loop round, but scenarios have their own ways to break a call.
-        self._found.others = [
-            cue
-            for trial, cue in self._turning
-            if not self._is_spent(trial)
-            and not any(lead.wanted in self._on_the_way for lead in trial.leads[-1:])
-        ]
+        for trial, cue in sorted(self._turning, key=lambda pair: not pair[0].ran_new_lines):
+            is_half = any(lead.wanted in self._on_the_way for lead in trial.leads[-1:])
+            if not (is_half or self._is_spent(trial)):
+                self._found.others.append(cue)
+            elif trial.ran_new_lines:
+                self._found.doubtful.append(cue)
         # Where nothing can be watched, the search for an ending and for ways on will judge them.
         self._found.endings += proposals[::-1]
         self._found.others += (cue for cue in self._proposals if cue.template)
@@ -148,7 +150,8 @@ class Explorer:
     def _learn_from(self, trial: _Trial, trace: Trace, sight: Sight) -> bool:
         raised = trace.ending and trace.ending.exception
         news = {*sight.arcs, *sight.leads, *trace.roles, (sight.role, raised)} - self._seen
-        self._seen |= news
+        trial.ran_new_lines = not sight.loop_lines <= self._seen
+        self._seen |= news | sight.loop_lines
         changes = list(_changes(sight)) if len(trial.leads) < _DEEPEST else []
         if is_call := self._is_a_call(trial, trace, sight):
             self._on_the_way |= {part for lead in trial.leads for part in _parts(lead)}

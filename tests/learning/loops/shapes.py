@@ -105,6 +105,22 @@ def plan_cut_short(task):
     return [_say(f"Carry out this step: {line}") for line in lines[:5]]
 
 
+def handed_between_desks(task):
+    """Many replies are read alike before the one that starts the count again is found."""
+    desks, turns = ("sales", "repairs", "billing"), 0
+    desk = _say(f"Name the desk for this: {task}")
+    desk = desk if desk in desks else "sales"
+    while (turns := turns + 1) <= 5:
+        verb, _, rest = Chat(f"You are {desk}.", task).ask().partition(":")
+        if verb == "SAY":
+            return rest
+        if verb == "MOVE" and rest.strip() in desks:
+            desk, turns = rest.strip(), 0
+        elif verb == "FIND":
+            task += search(rest.strip())
+    return None
+
+
 def fixed_rounds(task):
     for _ in range(4):
         task = _say(f"Make this draft better than it is now: {task}")
