@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Protocol
 
@@ -23,15 +24,21 @@ class Runner(Protocol):
     def warm(self, loaded: Loaded) -> None: ...
 
 
+@contextmanager
+def pool_for(runner: Runner) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(runner.jobs)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a run that spins
+
+
 def run_in_order(runner: Runner, jobs: Iterable[Job]) -> Iterator[Trace]:
     """A batch at a time, so that a caller who stops early wastes few runs."""
     waiting = iter(jobs)
-    pool = ThreadPoolExecutor(runner.jobs)
-    try:
+    with pool_for(runner) as pool:
         while batch := list(islice(waiting, runner.jobs)):
             yield from list(pool.map(runner.run, batch))
-    finally:
-        pool.shutdown(wait=False)  # Ctrl-C must not wait for a run that spins
 
 
 def endless(*steps: Step, **fields: Any) -> Scenario:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
@@ -13,7 +12,7 @@ from loopsim.engine.job import Job
 from loopsim.model.cues import gives_answer
 from loopsim.runners.python.tools.faker import remedy_for
 from loopsim.scenario.schema import Step
-from loopsim.suite.jobs import Runner, finite
+from loopsim.suite.jobs import Runner, finite, pool_for
 from loopsim.suite.problems import CannotDrive, how_it_ended
 from loopsim.suite.profile import Profile
 from loopsim.suite.tool_ways import Visit, better_arguments, ways_to_try
@@ -185,11 +184,8 @@ class ToolTrials:
         return Visit(name, trace, frozenset(role for run in plain for role in run.roles))
 
     def _each(self, work: Callable[[str], T], names: Sequence[str]) -> list[T]:
-        pool = ThreadPoolExecutor(self._runner.jobs)
-        try:
+        with pool_for(self._runner) as pool:
             return list(pool.map(work, names))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a run
 
     def _problem_with(self, visit: Visit, own: Visit | None) -> str | None:
         """`own` is the same call with the tool's own result, where that is known."""

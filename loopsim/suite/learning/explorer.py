@@ -10,6 +10,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice, pairwise
@@ -19,7 +20,7 @@ from loopsim.messages import Request
 from loopsim.model.cues import candidate_cues
 from loopsim.model.playbook import Cue, Cues, Playbook, WrittenCall
 from loopsim.model.prompts import prompt_text
-from loopsim.suite.jobs import finite
+from loopsim.suite.jobs import finite, pool_for
 from loopsim.suite.learning.examples import example_replies, template_of
 from loopsim.suite.learning.sight import GENERATED, Lead, Place, Sight, is_installed, sights_of
 from loopsim.suite.learning.watching import WatchingRunner
@@ -44,6 +45,7 @@ class _Trial:
     leads: tuple[Lead, ...] = ()  # those that it has followed, in order
     name: str = ""  # the last name that it chose
     ran_new_lines: bool = False  # of the loop itself
+    run: Future[Trace] | None = None
 
     @property
     def is_joined(self) -> bool:
@@ -88,10 +90,12 @@ class Explorer:
         self._meet_agents(first, ())
         in_vain = 0
         live = (trial for trial in _drained(self._waiting) if not self._is_spent(trial))
-        for trial in islice(live, _MOST_TRIALS):
-            in_vain = 0 if self._try(trial) else in_vain + 1
-            if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[self._can_drive(first)]:
-                break
+        with pool_for(self._runner) as pool:
+            for trial in islice(live, _MOST_TRIALS):
+                self._start(trial, pool)
+                in_vain = 0 if self._try(trial) else in_vain + 1
+                if self._runner.is_installed and in_vain >= _MOST_IN_VAIN[self._can_drive(first)]:
+                    break
         named = [call for call in self._found.calls if call.name != _UNNAMED]
         self._found.calls = named or self._found.calls
         # Half a call also sends the loop round, but scenarios have their own ways to break a call.
@@ -137,11 +141,19 @@ class Explorer:
                     self._waiting.remove(root)
                     self._learn_from(root, trace, sight)
 
+    def _start(self, trial: _Trial, pool: ThreadPoolExecutor) -> None:
+        """With those that are likely to come next. A run counts only once its turn has come."""
+        likely = (each for each in self._waiting if not self._is_spent(each))
+        for each in (trial, *islice(likely, self._runner.jobs - 1)):
+            playbook = Playbook(each.cues, gentle=True, reads_dialects=False)
+            ceilings = replace(self._ceilings, model_calls=self._calls + len(each.way_there))
+            job = Job(finite(), playbook, ceilings)
+            each.run = each.run or pool.submit(self._runner.watch, job, guess=True)
+
     def _try(self, trial: _Trial) -> bool:
         """Whether it showed a new tool, ending or way round."""
-        playbook = Playbook(trial.cues, gentle=True, reads_dialects=False)
-        ceilings = replace(self._ceilings, model_calls=self._calls + len(trial.way_there))
-        trace = self._runner.run(Job(finite(), playbook, ceilings), guess=True)
+        assert trial.run
+        trace = self._runner.keep(trial.run.result())
         sight = _first_sight(trace, trial.role.key)
         is_useful = sight is not None and self._learn_from(trial, trace, sight)
         self._meet_agents(trace, trial.cues)
@@ -187,7 +199,8 @@ class Explorer:
         self._proposed.add(key)
         cue = Cue(text.replace("{}", "{ }"), sign_of(parent.role.request, self._task))
         name = lead.wanted if lead and lead.is_choice else parent.name
-        return replace(parent, cue=cue, leads=(*parent.leads, *filter(None, [lead])), name=name)
+        leads = (*parent.leads, *filter(None, [lead]))
+        return _Trial(parent.role, parent.way_there, cue, leads, name)
 
     def _is_a_call(self, trial: _Trial, trace: Trace, sight: Sight) -> bool:
         asked = [step for step in trace.model_calls if step.role == sight.role]

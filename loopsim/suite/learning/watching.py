@@ -20,12 +20,14 @@ class WatchingRunner:
         self.sights: list[Sight] = []
         self._runner = runner
 
-    def run(self, job: Job, *, unsure: bool = False, guess: bool = False) -> Trace:
-        if self.real_time:
-            return self._runner.run(job)
-        trace = self._runner.run(
-            replace(job, observer=partial(Watcher, unsure=unsure, guess=guess))
-        )
+    def run(self, job: Job, *, unsure: bool = False) -> Trace:
+        return self.keep(self.watch(job, unsure=unsure))
+
+    def watch(self, job: Job, *, unsure: bool = False, guess: bool = False) -> Trace:
+        observer = None if self.real_time else partial(Watcher, unsure=unsure, guess=guess)
+        return self._runner.run(replace(job, observer=observer))
+
+    def keep(self, trace: Trace) -> Trace:
         self.sights += sights_of(trace)
         return trace
 
