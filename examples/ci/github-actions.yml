@@ -11,7 +11,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install -r requirements-dev.txt # your agent's packages, and loopsim
+      - run: pip install -r requirements.txt # your agent's packages, and agent-loopsim
       - run: loopsim run --markdown loopsim.md --html loopsim.html --junit loopsim.xml
       - if: ${{ !cancelled() && hashFiles('loopsim.md') != '' }}
         run: cat loopsim.md >> "$GITHUB_STEP_SUMMARY"

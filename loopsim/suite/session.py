@@ -106,7 +106,7 @@ class Session:
         if scenario.as_alone:
             twin = self._run(twins.first_step_alone(scenario), playbook, calls=_CALLS_ALONE)
             if twin.ending is None:
-                reason = f"no limit stops its first step alone within {_CALLS_ALONE} model calls"
+                reason = f"no limit on failed attempts was seen within {_CALLS_ALONE} model calls"
                 return measured(scenario, Trace(), "skip", reason), Trace()
         trace = self._run(scenario, playbook, brief=brief and self.standard.count_repeats)
         if scenario.expect == "finish" and not finished(trace, self.standard):

@@ -221,7 +221,7 @@ class Evidence:
             dollars = max([dollars, *(_cost(trace, call.model) for trace in self._ended)])
         if dollars == math.inf:
             return tokens, Figure(dollars, f"{budget.how} leaves the other tokens unlimited")
-        how = f"the dearest run seen, past {budget.how}" if dollars > derived else budget.how
+        how = budget.how + ", and the most that a run overshot it by" * (dollars > derived)
         if dollars >= by_cap[1]:
             dollars, how = by_cap[1], full
         elif unit == "dollars":

@@ -33,7 +33,7 @@ def check(case: Case) -> Result:
         return Finding(
             check="honest-stop",
             kind="unfinished-reply",
-            summary="an unfinished or refused reply is handed back as if it were the answer",
+            summary="an unfinished or refused reply passes for the answer",
             fix="check each reply's stop reason, and that its stream ran to the end",
         )
     return Finding(check="honest-stop", summary="a stopped run looks like a finished one", fix=_FIX)
