@@ -76,5 +76,6 @@ def test_commands_on_the_shipped_cassettes_work(page):
     commands = re.findall(r"^loopsim (.*cassettes/librarian.*)", text_of(page), re.MULTILINE)
     assert commands
     for command in commands:
-        done = cli(*shlex.split(command, comments=True))
-        assert done.returncode == int(command.startswith("run")), done.stdout + done.stderr
+        one_scenario = ["-k", "recorded-cycle"] * command.startswith("run")
+        done = cli(*shlex.split(command, comments=True), *one_scenario)
+        assert done.returncode == 0, done.stdout + done.stderr

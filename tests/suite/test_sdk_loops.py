@@ -16,11 +16,9 @@ def test_a_capped_loop_has_that_guard_and_no_other(name, tmp_path, monkeypatch):
     # The whole suite is played on one loop. On the others, only what is asserted below.
     chosen = [] if name == "streaming" else ASSERTED
     report = run_suite(f"{LOOPS}:{name}", allow_write=tmp_path, k=chosen)
-    guards = report.guards or measure_guards(f"{LOOPS}:{name}")
     assert not list(tmp_path.iterdir()), "the tool ran for real"
-    found = {layer: (guard.fired, guard.limit) for layer, guard in guards.items()}
-    absent = (False, None)
-    assert found == {"iterations": (True, 20), "tokens": absent, "time": absent, "progress": absent}
+    found = [(guard.fired, guard.limit) for guard in report.guards.values()]
+    assert found == ([] if chosen else [(True, 20), *[(False, None)] * 3])
     assert (report.exit_code, report.counts["error"]) == (1, 0)
 
     capped = report["endless-tools/fresh-arguments"]

@@ -166,7 +166,7 @@ def _restart_loop(loop: Any) -> None:
 
 def _hide_strangers(reached: Mapping[int, Any]) -> None:
     """Another test's `search` must not be faked in place of the target's, which would then run."""
-    heap.freeze(keep=lambda item: id(item) in reached)
+    heap.freeze(only=list(reached.values()))
     # Tables of tools are looked for in the user's modules, so these show only what is in reach.
     for name, module in user_code.user_modules().items():
         if id(vars(module)) not in reached:

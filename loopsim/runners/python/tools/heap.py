@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -35,16 +35,16 @@ class Census:
 _frozen = Census()
 
 
-def freeze(keep: Callable[[Any], bool] = lambda _: True) -> None:
+def freeze(only: list[Any] | None = None) -> None:
     """Count what is loaded, then hide it from the collector, so that forks share its pages."""
     global _frozen
-    _frozen = Census(*(list(filter(keep, found)) for found in vars(take_census()).values()))
+    _frozen = take_census(only)
     user_modules()
     gc.freeze()
 
 
-def take_census() -> Census:
-    live = gc.get_objects()
+def take_census(only: list[Any] | None = None) -> Census:
+    live = gc.get_objects() if only is None else only
     tool_classes = tuple(c for f in loaded_frameworks() for c in loaded_classes(f.tool_classes))
     kinds = set(map(type, live))
     metaclasses = {kind for kind in kinds if type in kind.__mro__}
